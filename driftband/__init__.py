@@ -1,0 +1,1 @@
+"""Online conformal prediction intervals and coverage alerts for streams."""

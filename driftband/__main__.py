@@ -1,0 +1,5 @@
+import sys
+
+from driftband.cli import main
+
+sys.exit(main())

@@ -1,0 +1,43 @@
+"""The command line. Each command is a module with `add_arguments` and `execute`, imported only when chosen."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from driftband.errors import DriftbandError
+
+COMMANDS = {
+    "demo": "watch simulated sensors, one of which breaks, on an embedded broker",
+    "run": "run the service: Kafka in, intervals and alerts out",
+    "replay": "run the same operators on files, with no broker",
+    "tune": "compare methods and steps on a file",
+    "check": "sample the input topics and show how they parse and join",
+    "status": "show a running pipeline's streams, worst first",
+    "schema": "print the schema of an event or of the settings",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="driftband", description="Online conformal prediction intervals and coverage alerts."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"driftband.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+    arguments = parser.parse_args(words)
+    try:
+        return arguments.execute(arguments) or 0
+    except DriftbandError as error:
+        print("driftband:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"driftband: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

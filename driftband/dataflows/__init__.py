@@ -1,0 +1,1 @@
+"""Kafka source and sink, and the assembled flows."""

@@ -1,0 +1,193 @@
+"""Column batches: what moves between decoder, join, calibrators and encoder.
+
+A column is a numpy array with one entry a row. Text is an object array of `str`. An optional column is `None`
+when no row has it. Times are int64 epoch nanoseconds.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from driftband.schemas.notices import Alert, Reject
+
+NO_TIME = np.iinfo(np.int64).min
+NS_PER_MS = 1_000_000
+
+
+def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
+    """A one-dimensional object column, even when the values are tuples or lists."""
+    return np.fromiter(values, object, count)
+
+
+class Source(NamedTuple):
+    """Where records came from: a Kafka partition or a file."""
+
+    topic: str | None = None
+    partition: int | None = None
+    file: str | None = None
+
+    def locate(self, position: int) -> dict[str, Any]:
+        """The fields with which a reject points at one record."""
+        if self.topic is not None:
+            return {"topic": self.topic, "partition": self.partition, "offset": position}
+        return {} if self.file is None else {"file": self.file, "line": position}
+
+
+@dataclass(slots=True)
+class Columns:
+    """Columns of equal length. The first is never `None`."""
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: c for name in self.__dataclass_fields__ if (c := getattr(self, name)) is not None}
+
+    def __len__(self) -> int:
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+
+    @classmethod
+    def concat(cls, batches: Sequence[Self]) -> Self:
+        """Join one or more batches end to end. Rows that lacked an optional column get its blank."""
+        if len(batches) == 1:
+            return batches[0]
+        parts = [batch.columns() for batch in batches]
+        kinds = {name: column.dtype for part in parts for name, column in part.items()}
+        return cls(
+            **{
+                name: np.concatenate(
+                    [
+                        part[name] if name in part else np.full(len(batch), _BLANK[kind.kind], kind)
+                        for part, batch in zip(parts, batches, strict=True)
+                    ]
+                )
+                for name, kind in kinds.items()
+            }
+        )
+
+
+_BLANK = {"f": np.nan, "i": NO_TIME, "u": 0, "O": None}
+
+
+@dataclass(slots=True)
+class Events(Columns):
+    """Valid predictions and labels, with every default filled in. Blank is NaN, `NO_TIME` or `None`."""
+
+    is_label: np.ndarray  # bool
+    stream: np.ndarray  # str
+    id: np.ndarray  # str; one taken from a time is that time in epoch ms, with a fraction only if it has one
+    id_given: np.ndarray  # bool; false when the id came from `ts`, so that a repeat is no duplicate
+    ts: np.ndarray  # int64
+    value: np.ndarray  # float64; NaN for a prediction with only `probs`, and for a label that is no number
+    position: np.ndarray  # int64: Kafka offset or file line
+    source: np.ndarray | None = None  # Source
+    target_ts: np.ndarray | None = None  # int64
+    model: np.ndarray | None = None  # str
+    horizon: np.ndarray | None = None  # int, float or str, as given
+    lower: np.ndarray | None = None  # float64
+    upper: np.ndarray | None = None  # float64
+    scale: np.ndarray | None = None  # float64, above zero
+    weight: np.ndarray | None = None  # float64, not below zero
+    probs: np.ndarray | None = None  # dict[str, float]
+    classes: np.ndarray | None = None  # a label's class (str) or classes (list[str]), when not a JSON number
+    carried: np.ndarray | None = None  # dict of input fields to repeat in the output
+    pair: np.ndarray | None = None  # uint64; when not 0, the stream's rows join on this instead of `id`
+
+    @classmethod
+    def empty(cls) -> Self:
+        kinds = (bool, object, object, bool, np.int64, np.float64, np.int64)
+        return cls(*(np.empty(0, kind) for kind in kinds))
+
+
+class Status(IntEnum):
+    OK = 0
+    WARMUP = 1
+    UNBOUNDED = 2
+    EMPTY = 3
+
+
+@dataclass(slots=True)
+class Intervals(Columns):
+    """One row for each prediction and level. An unbounded side is infinite; a class set has NaN bounds."""
+
+    stream: np.ndarray
+    id: np.ndarray
+    ts: np.ndarray
+    value: np.ndarray
+    level: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    center: np.ndarray
+    status: np.ndarray  # int8 Status
+    classes: np.ndarray | None = None  # list[str]
+    model: np.ndarray | None = None
+    horizon: np.ndarray | None = None
+    carried: np.ndarray | None = None
+
+
+@dataclass(slots=True)
+class Outcomes(Columns):
+    """One row for each interval that met its label. `ts` is the label's, `value` the prediction's."""
+
+    stream: np.ndarray
+    id: np.ndarray
+    ts: np.ndarray
+    value: np.ndarray
+    level: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    label: np.ndarray  # float64; NaN for a class
+    covered: np.ndarray  # bool
+    status: np.ndarray  # int8 Status of the interval
+    classes: np.ndarray | None = None  # list[str]: the published set
+    label_classes: np.ndarray | None = None  # str or list[str]
+    model: np.ndarray | None = None
+    horizon: np.ndarray | None = None
+    carried: np.ndarray | None = None
+
+
+class Clock(NamedTuple):
+    """Time as data: the source reads the wall clock so that nothing after it has to."""
+
+    wall: int  # epoch nanoseconds
+    live: bool  # every input is at its end, so silence is real and no backlog
+    resumed: bool = False  # the first reading after a start: the time since the last one was not watched
+
+
+@dataclass(slots=True)
+class Books:
+    """Running totals. Each side balances: read = matched + waiting + duplicate + expired + rejected."""
+
+    predictions: int = 0
+    predictions_matched: int = 0
+    predictions_waiting: int = 0
+    predictions_duplicate: int = 0
+    predictions_expired: int = 0
+    predictions_rejected: int = 0
+    labels: int = 0
+    labels_matched: int = 0
+    labels_waiting: int = 0
+    labels_duplicate: int = 0
+    labels_expired: int = 0
+    labels_rejected: int = 0
+    unreadable: int = 0  # rejected before they became a prediction or a label
+    streams: int = 0
+    streams_evicted: int = 0
+
+    def __add__(self, other: "Books") -> "Books":
+        return Books(*(getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__))
+
+
+@dataclass(slots=True)
+class Results:
+    """All that one shard made of one batch. A stream's rows are in order. `outcomes` holds hits too."""
+
+    shard: int
+    books: Books
+    intervals: list[Intervals] = field(default_factory=list)
+    outcomes: list[Outcomes] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)

@@ -1,0 +1,7 @@
+"""When to alert."""
+
+from driftband.schemas.settings.base import Section
+
+
+class AlertSettings(Section):
+    pass

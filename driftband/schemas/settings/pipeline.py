@@ -1,0 +1,106 @@
+"""Where the pipeline reads, writes and keeps its state, and how it joins."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from driftband.schemas.settings.base import Duration, Section
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+TopicNames = TopicName | Annotated[list[TopicName], Field(min_length=1)]
+
+
+class KafkaSettings(Section):
+    brokers: str = Field(
+        "localhost:9092", min_length=1, description="Bootstrap servers, separated by commas."
+    )
+    client: dict[str, str | bool | int | float] = Field(
+        default_factory=dict, repr=False, description="Passed to librdkafka: SASL, TLS and tuning."
+    )
+    oauth_callback: str | None = Field(
+        None, description="`module:function` that returns an OAuth token and its expiry in epoch seconds."
+    )
+    start: Literal["earliest", "latest"] = Field(
+        "earliest", description="Where a new pipeline starts reading."
+    )
+    on_lost_input: Literal["stop", "skip"] = Field(
+        "stop", description="What to do when retention or a recreated topic has removed unread records."
+    )
+
+
+class TopicSettings(Section):
+    predictions: TopicNames = Field("predictions", description="One topic or a list.")
+    labels: TopicNames = Field("labels", description="One topic or a list; may be the predictions' topic.")
+    intervals: TopicName = Field("intervals", description="Created if missing, like the other outputs.")
+    outcomes: TopicName = Field("outcomes", description="Each label beside the interval published for it.")
+    alerts: TopicName = Field("alerts", description="Every alert, firing and resolved.")
+    rejects: TopicName = Field("rejects", description="Records that could not be used, with the reason.")
+
+    def of(self, side: Literal["predictions", "labels"]) -> list[str]:
+        names = getattr(self, side)
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {role: getattr(self, role) for role in ("intervals", "outcomes", "alerts", "rejects")}
+
+    @model_validator(mode="after")
+    def _no_loop(self) -> Self:
+        if both := {*self.of("predictions"), *self.of("labels")} & set(self.outputs.values()):
+            raise ValueError(f"{both.pop()!r} is both an input and an output; give the output its own topic")
+        return self
+
+
+class StateSettings(Section):
+    dir: Path = Field(
+        Path("driftband-state"), description="The folder for snapshots. Keep it across restarts."
+    )
+    warm_start: Path | None = Field(
+        None, description="A file from `replay --save-state`, from which a new pipeline begins."
+    )
+    snapshot_interval: Duration | None = Field(
+        None, description="Time between snapshots. Left out: 10 s, growing with their cost."
+    )
+    max_streams: int = Field(
+        1_200_000, ge=8, description="Past this, the streams most overdue by their own rhythm are evicted."
+    )
+    idle: Duration = Field(
+        timedelta(days=45),
+        description="A stream is evicted once silent for this long and for ten times its longest gap.",
+    )
+
+
+class JoinSettings(Section):
+    by: Literal["id", "time", "next"] = Field(
+        "id",
+        description="`id`; `time`: the first label within `tolerance` of the target time; "
+        "`next`: the first label at or after the target time.",
+    )
+    ahead: Duration = Field(
+        timedelta(0), description="In joins by time, the target is `ts` plus this when `target_ts` is absent."
+    )
+    tolerance: Duration | None = Field(
+        None,
+        description="How far a label may be from the target. Left out: exact for `time`, any for `next`.",
+    )
+    timeout: Duration | None = Field(
+        None, description="How long a record may wait, in event time. Off, so that slow labels are not lost."
+    )
+    max_waiting: int = Field(
+        1_000_000,
+        ge=8,
+        description="Unmatched records kept. Past this, the streams with the most are thinned.",
+    )
+    remember: int = Field(
+        1_000_000,
+        ge=8,
+        description="Matched records kept, to spot repeats and serve another model's late prediction.",
+    )
+
+    @model_validator(mode="after")
+    def _time_keys_need_a_time_join(self) -> Self:
+        if self.by == "id" and (self.ahead or self.tolerance is not None):
+            raise ValueError('`ahead` and `tolerance` need join.by = "time" or "next"')
+        return self

@@ -1,0 +1,76 @@
+"""The whole settings file."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from driftband.schemas.settings.alerts import AlertSettings
+from driftband.schemas.settings.base import Section
+from driftband.schemas.settings.calibration import Rule
+from driftband.schemas.settings.files import FileSettings
+from driftband.schemas.settings.forecast import ForecastSettings
+from driftband.schemas.settings.formats import InputSettings, OutputSettings, RegistrySettings
+from driftband.schemas.settings.pipeline import (
+    JoinSettings,
+    KafkaSettings,
+    StateSettings,
+    TopicName,
+    TopicSettings,
+)
+from driftband.schemas.settings.serving import HttpSettings, NotifySettings
+
+
+def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Nested tables merge; any other value in `changes` replaces the one in `base`."""
+    return base | {
+        key: overlay(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
+
+
+class StreamOverride(Section):
+    """Any calibration key, for the streams that match."""
+
+    model_config = ConfigDict(extra="allow")
+
+    match: str = Field(
+        description="A shell-style pattern, such as `boiler-*`. The first that matches applies."
+    )
+
+
+class Settings(Rule):
+    """Every key has a default."""
+
+    name: TopicName = Field("driftband", description="The consumer group, and the prefix of internal topics.")
+    outcomes: Literal["misses", "all", "none"] = Field(
+        "misses", description="Which outcomes `run` publishes."
+    )
+    streams: list[StreamOverride] = Field(default_factory=list, description="Calibration by stream pattern.")
+    kafka: KafkaSettings = KafkaSettings()
+    topics: TopicSettings = TopicSettings()
+    state: StateSettings = StateSettings()
+    join: JoinSettings = JoinSettings()
+    alerts: AlertSettings = AlertSettings()
+    predictions: InputSettings = InputSettings()
+    labels: InputSettings = InputSettings()
+    output: OutputSettings = OutputSettings()
+    registry: RegistrySettings = RegistrySettings()
+    files: FileSettings = FileSettings()
+    forecast: ForecastSettings | None = Field(None, description="Set to make predictions from the labels.")
+    http: HttpSettings = HttpSettings()
+    notify: NotifySettings = NotifySettings()
+
+    def rules(self) -> dict[str, Rule]:
+        """The rule for each pattern, in order of precedence. The last pattern is `*`."""
+        shared = self.model_dump(include=set(Rule.model_fields), exclude_unset=True)
+        rules: dict[str, Rule] = {}
+        for override in [*self.streams, StreamOverride(match="*")]:
+            rules.setdefault(override.match, Rule.model_validate(overlay(shared, override.model_extra or {})))
+        return rules
+
+    @model_validator(mode="after")
+    def _overrides_are_valid(self) -> Self:
+        self.rules()
+        return self
