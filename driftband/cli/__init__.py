@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `add_arguments` and `execute`, imported only when chosen."""
+"""The command line. Each command is a module with `add_arguments` and `execute`, imported when chosen."""
 
 import argparse
 import importlib

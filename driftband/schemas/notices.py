@@ -1,4 +1,4 @@
-"""The two rare events out, which travel one by one: alerts and rejects. Absent fields are left out of JSON."""
+"""The two rare events out, alerts and rejects, which travel one by one. JSON omits absent fields."""
 
 from typing import Literal
 
