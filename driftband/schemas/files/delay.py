@@ -1,0 +1,79 @@
+"""Turns the rows of one table into predictions and labels, in the order in which they became known."""
+
+from collections import defaultdict
+from itertools import count
+
+import numpy as np
+
+from driftband.schemas.batches import Events
+
+
+class LabelDelay:
+    """Holds each label back until `delay` predictions of its series, its own included, have been made.
+
+    A label takes the time of the last of those, or its row's `target_ts` if that is later.
+    """
+
+    def __init__(self, delay: int) -> None:
+        self._delay = delay
+        self._numbers: defaultdict[object, int] = defaultdict(count().__next__)
+        self._rows_seen = np.zeros(0, np.int64)
+        self._last_ts = np.zeros(0, np.int64)
+        self._counting = Events.empty()
+        self._series = self._due = np.zeros(0, np.int64)
+        self._ahead = Events.empty()
+
+    def interleave(self, predictions: Events, labels: Events, rows: np.ndarray) -> Events:
+        """`rows` gives each label's row in `predictions`, which are in time order."""
+        if self._delay > 1:
+            labels, rows = self._release(predictions, labels, rows)
+        order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
+        events = Events.concat([predictions, labels]).take(order)
+        if events.target_ts is None:
+            return events
+        return self._await_targets(events, until=predictions.ts[-1])
+
+    def finish(self) -> Events:
+        """The labels still held when the table ends."""
+        self._counting.ts = self._last_ts[self._series]
+        return self._await_targets(self._counting, until=np.iinfo(np.int64).max)
+
+    def _release(self, predictions: Events, labels: Events, rows: np.ndarray) -> tuple[Events, np.ndarray]:
+        """The labels that fall due in this batch, and the prediction that each one follows."""
+        names = [c for c in (predictions.model, predictions.horizon) if c is not None]
+        keys = map(_series_key, predictions.stream, *names) if names else predictions.stream
+        series = np.fromiter(map(self._numbers.__getitem__, keys), np.int64, len(predictions))
+        new = (0, len(self._numbers) - len(self._rows_seen))
+        seen, self._last_ts = np.pad(self._rows_seen, new), np.pad(self._last_ts, new)
+        np.maximum.at(self._last_ts, series, predictions.ts)
+
+        by_series = np.argsort(series, kind="stable")
+        sizes = np.bincount(series, minlength=len(seen))
+        # A series' row number plus its offset is that row's place in `by_series`.
+        offsets = np.cumsum(sizes) - sizes - seen
+        places = np.empty_like(by_series)
+        places[by_series] = np.arange(len(series))
+        self._rows_seen = seen + sizes
+
+        held = Events.concat([self._counting, labels])
+        due = np.concatenate([self._due, places[rows] - offsets[series[rows]] + self._delay - 1])
+        series = np.concatenate([self._series, series[rows]])
+        ready = due < self._rows_seen[series]
+        self._counting, self._series, self._due = held.take(~ready), series[~ready], due[~ready]
+        released, after = held.take(ready), by_series[due[ready] + offsets[series[ready]]]
+        released.ts = predictions.ts[after]
+        return released, after
+
+    def _await_targets(self, events: Events, until: int) -> Events:
+        events = Events.concat([self._ahead, events])
+        if events.target_ts is not None:
+            events.ts = np.where(events.is_label, np.maximum(events.ts, events.target_ts), events.ts)
+        order = np.argsort(events.ts, kind="stable")
+        known = np.searchsorted(events.ts[order], until, side="right")
+        self._ahead = events.take(order[known:])
+        return events.take(order[:known])
+
+
+def _series_key(stream: str, *names: object) -> object:
+    given = tuple(name for name in names if name is not None)
+    return (stream, *given) if given else stream
