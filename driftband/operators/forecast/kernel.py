@@ -1,0 +1,101 @@
+"""Advances each reading's stream and forecasts from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftband.jit import kernel, part
+from driftband.operators.forecast import autoregression, theta
+from driftband.schemas.settings.forecast import ForecastSettings
+
+MODELS = ("last", "seasonal", "ar", "theta")
+LAST, SEASONAL, AR, THETA = range(4)
+MAX_STEPS = 10_000
+
+# `fitted` counts the readings in the model, which starts again if it overflows; `readings` never does.
+STREAM = np.dtype([("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("last", "f8"), ("gap", "f8")])
+
+
+class Model(NamedTuple):
+    kind: int
+    lags: int  # the season, or the order
+    memory: int
+    size: int  # numbers kept for each stream
+
+    @classmethod
+    def of(cls, settings: ForecastSettings) -> "Model":
+        kind, lags = MODELS.index(settings.model), settings.season or settings.order
+        return cls(kind, lags, settings.memory, (0, lags, autoregression.size(lags), theta.SIZE)[kind])
+
+
+@kernel
+def advance(
+    model: Model,
+    streams: np.ndarray,
+    fits: np.ndarray,
+    slots: np.ndarray,
+    ts: np.ndarray,
+    values: np.ndarray,
+    horizons: np.ndarray,
+    in_time: bool,
+    numbers: np.ndarray,
+    forecasts: np.ndarray,
+) -> None:
+    """Fills in each reading's number in its stream, from 1, and its forecast for each horizon."""
+    for row in range(len(slots)):
+        stream, fit = streams[slots[row]], fits[slots[row]]
+        _learn(model, stream, fit, ts[row], values[row])
+        numbers[row] = stream.readings
+        for column in range(len(horizons)):
+            steps = _steps(horizons[column], stream.gap) if in_time else horizons[column]
+            forecasts[row, column] = _forecast(model, stream, fit, steps)
+
+
+@part
+def _learn(model: Model, stream: np.record, fit: np.ndarray, ts: int, value: float) -> None:
+    if stream.fitted == 0:
+        stream.last = value
+    else:
+        gap = max(float(ts) - float(stream.ts), 0.0)
+        stream.gap += (gap - stream.gap) / min(stream.fitted, model.memory)
+    if model.kind == SEASONAL:
+        fit[stream.fitted % model.lags] = value
+    elif model.kind == AR:
+        autoregression.learn(fit, model.lags, stream.fitted, stream.last, value, model.memory)
+    elif model.kind == THETA:
+        theta.learn(fit, stream.fitted, value, model.memory)
+    stream.readings += 1
+    stream.fitted += 1
+    stream.ts, stream.last = ts, value
+    if model.kind >= AR and not _is_finite(fit):
+        for cell in range(len(fit)):
+            fit[cell] = 0.0
+        stream.fitted = 0
+
+
+@part
+def _is_finite(fit: np.ndarray) -> bool:
+    total = 0.0
+    for cell in range(len(fit)):
+        total += fit[cell]
+    return np.isfinite(total)
+
+
+@part
+def _steps(nanoseconds: int, gap: float) -> int:
+    """A duration in readings, by the stream's mean gap."""
+    return int(min(max(nanoseconds / gap + 0.5, 1.0), MAX_STEPS)) if gap > 0 else 1
+
+
+@part
+def _forecast(model: Model, stream: np.record, fit: np.ndarray, steps: int) -> float:
+    value = stream.last
+    if model.kind == SEASONAL:
+        phase = (stream.fitted - 1 + steps) % model.lags
+        if phase < stream.fitted:
+            value = fit[phase]
+    elif model.kind == AR:
+        value = autoregression.forecast(fit, model.lags, stream.last, steps)
+    elif model.kind == THETA and stream.fitted:
+        value = theta.forecast(fit, stream.fitted, steps)
+    return value if np.isfinite(value) else stream.last
