@@ -1,22 +1,127 @@
 """How a stream is calibrated. `[[streams]]` can override all of it by pattern."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from driftband.schemas.settings.base import Section
 
-Level = Annotated[float, Field(gt=0, lt=1)]
+Level = Annotated[float, Field(gt=0, le=0.9999)]
+Levels = Annotated[list[Level], Field(min_length=1, max_length=32)]
+
+# Every method, with the options that it takes besides `warmup`.
+METHOD_OPTIONS: dict[str, tuple[str, ...]] = {
+    "aci": ("step", "window"),
+    "cop": ("step", "window", "hint", "cdf", "schedule"),
+}
+# These read a quantile off past scores, so no other loss can steer them.
+QUANTILE_METHODS = ("aci-alpha", "dtaci", "split", "window", "weighted")
 
 
 class MethodSettings(Section):
-    name: str = Field("cop", description="The update rule.")
+    name: Literal[tuple(METHOD_OPTIONS)] = Field("cop", description="The update rule.")  # type: ignore[valid-type]
+    step: float | None = Field(
+        None,
+        gt=0,
+        le=1e100,
+        description="The step in the method's formula. Left out, it follows the stream's scale and delay.",
+    )
+    window: int | None = Field(
+        None,
+        ge=2,
+        le=1_000_000,
+        description="How many scores are kept. Left out, 100, or as many as a quantile at the level needs.",
+    )
+    warmup: int | None = Field(
+        None,
+        ge=0,
+        le=1_000_000_000,
+        description="Labels to learn before bounds are published. 0 starts from radius zero, as the papers "
+        "do. Left out, the fewest that the level needs.",
+    )
+    hint: float = Field(0.5, ge=0, le=100, description="`cop`: the weight of the distribution's correction.")
+    cdf: Literal["empirical", "kernel"] = Field(
+        "empirical", description="`cop`: the window's own distribution, or one smoothed by a Gaussian kernel."
+    )
+    schedule: Literal["range", "constant", "decaying"] = Field(
+        "range", description="`cop`: multiply `step` by the window's range, by 1, or by `t ** -0.6`."
+    )
+    gain: float | None = Field(
+        None, ge=0, le=1e100, description="`pid`: the integrator's `K`. Left out, the stream's own scale."
+    )
+    saturation: float = Field(1.0, ge=1e-6, description="`pid`: the integrator's `C`.")
+    lags: int = Field(2, ge=1, le=100, description="`lqt`: how many past scores are features.")
+    decay: float = Field(
+        1.0, gt=0, le=1, description="`weighted`: each new label multiplies older weights by this."
+    )
+
+    @model_validator(mode="after")
+    def _options_fit(self) -> Self:
+        for option, field in type(self).model_fields.items():
+            taken = option in ("name", "warmup", *METHOD_OPTIONS[self.name])
+            if not taken and getattr(self, option) != field.default:
+                takers = ", ".join(name for name, options in METHOD_OPTIONS.items() if option in options)
+                raise ValueError(
+                    f"`{self.name}` takes no `{option}`: remove it, or set method.name to one of {takers}"
+                )
+        if self.schedule != "range" and self.step is None:
+            raise ValueError(f"a {self.schedule} schedule needs method.step")
+        return self
+
+
+class RiskSettings(Section):
+    loss: Literal["miss", "miss-distance", "false-negative-rate", "false-discovery-rate"] = Field(
+        "miss", description="The loss whose long-run mean is held at `1 - level`."
+    )
+    cap: float | None = Field(
+        None, gt=0, description="`miss-distance`: the distance, in the label's units, that is a loss of 1."
+    )
+
+    @property
+    def on_classes(self) -> bool:
+        return self.loss.startswith("false-")
+
+    @model_validator(mode="after")
+    def _distance_has_a_cap(self) -> Self:
+        if self.loss == "miss-distance" and self.cap is None:
+            raise ValueError("miss-distance needs risk.cap, the distance that counts as a whole miss")
+        return self
+
+
+class BoundSettings(Section):
+    min: float | None = Field(None, description="No label is below this, so no interval reaches below it.")
+    max: float | None = Field(None, description="No label is above this, so no interval reaches above it.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("bounds.min must be below bounds.max")
+        return self
 
 
 class Rule(Section):
-    level: Level | list[Level] = Field(0.9, description="The share of labels to cover, or a list of shares.")
+    level: Level | Levels = Field(0.9, description="The share of labels to cover, or a list of shares.")
+    score: Literal["auto", "residual", "scaled", "band", "classes"] = Field(
+        "auto",
+        description="What is calibrated. `auto` takes the first that a prediction allows: `classes` from "
+        "`probs`, `band` from `lower` and `upper`, `scaled` from `scale`, else `residual`.",
+    )
+    sides: Literal["both", "symmetric", "upper", "lower"] = Field(
+        "both", description="A radius for each side, one radius for the two, or a bound on one side only."
+    )
     method: MethodSettings = MethodSettings()
+    risk: RiskSettings = RiskSettings()
+    bounds: BoundSettings = BoundSettings()
 
     @property
     def levels(self) -> tuple[float, ...]:
         return tuple(sorted(set(self.level))) if isinstance(self.level, list) else (self.level,)
+
+    @model_validator(mode="after")
+    def _risk_fits(self) -> Self:
+        loss = self.risk.loss
+        if loss != "miss" and self.method.name in QUANTILE_METHODS:
+            raise ValueError(f"`{self.method.name}` cannot control {loss}: set method.name to aci or cop")
+        if loss != "miss" and self.score != "auto" and self.risk.on_classes != (self.score == "classes"):
+            raise ValueError(f"{loss} does not apply to the score `{self.score}`: remove `score`")
+        return self

@@ -1,0 +1,113 @@
+"""Issuing one interval and learning one label, for any method and score."""
+
+import math
+
+import numpy as np
+
+from driftband.jit import part
+from driftband.operators.calibration import scores
+from driftband.operators.calibration.methods import interface
+from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
+from driftband.operators.calibration.scores import Prediction, Scoring
+from driftband.operators.calibration.store import (
+    CENTER,
+    ISSUED_AT,
+    LOWER,
+    STATUS,
+    UPPER,
+    Engine,
+    Tickets,
+)
+from driftband.operators.steps import NOT_PUBLISHED
+from driftband.schemas.batches import Status
+
+OK, WARMUP, UNBOUNDED = int(Status.OK), int(Status.WARMUP), int(Status.UNBOUNDED)
+
+
+@part
+def series_at(engine: Engine, slot: int) -> Series:
+    states, goals = engine.states, engine.goals
+    return Series(
+        states.shared[slot],
+        states.tracks[slot],
+        states.window[slot],
+        states.ages[slot],
+        goals.miss_rates,
+        goals.warmups,
+        engine.scoring.sides,
+        engine.scoring.mirrored,
+    )
+
+
+@part
+def memo_at(tickets: Tickets, ticket: int) -> Memo:
+    return Memo(tickets.radii[ticket], tickets.memo_shared[ticket], tickets.memo_tracks[ticket])
+
+
+@part
+def _publish(
+    scoring: Scoring, series: Series, radii: np.ndarray, prediction: Prediction, published: np.ndarray
+) -> None:
+    """Turn radii into nested bounds. A level in warm-up takes those of the level above it, or none."""
+    lower, upper = math.inf, -math.inf
+    for level in range(len(published)):
+        first = level * scoring.sides
+        if series.ages[first] < series.warmups[first]:
+            published[level, STATUS] = WARMUP
+            continue
+        low, high = scores.bounds_of(scoring, prediction, radii[first], radii[first + scoring.sides - 1])
+        lower, upper = min(lower, low), max(upper, high)
+        unbounded = (lower == -math.inf and scoring.form != scores.UPPER) or (
+            upper == math.inf and scoring.form != scores.LOWER
+        )
+        published[level, LOWER] = min(max(lower, scoring.floor), scoring.ceiling)
+        published[level, UPPER] = min(max(upper, scoring.floor), scoring.ceiling)
+        published[level, STATUS] = UNBOUNDED if unbounded else OK
+    lower, upper = scoring.floor, scoring.ceiling
+    for level in range(len(published) - 1, -1, -1):
+        if published[level, STATUS] == WARMUP:
+            published[level, LOWER], published[level, UPPER] = lower, upper
+        lower, upper = published[level, LOWER], published[level, UPPER]
+
+
+@part
+def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> None:
+    """Fill in a ticket."""
+    scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
+    weight = min(prediction.weight, LARGEST) if prediction.weight >= 0 else 1.0
+    scale = scores.frame(scoring, prediction)[2] if scoring.signed else 0.0
+    request = Request(prediction.value, -scale if scoring.form == scores.LOWER else scale, weight)
+    center = request.value + request.scale * interface.issue(engine.config, series, memo, request)
+    facts = engine.tickets.facts[ticket]
+    facts[0], facts[1], facts[2], facts[3], _ = prediction
+    facts[4] = weight
+    facts[ISSUED_AT] = series.ages[-1]
+    facts[CENTER] = min(
+        max(center if abs(center) < math.inf else prediction.value, scoring.floor), scoring.ceiling
+    )
+    _publish(scoring, series, memo.radii, prediction, engine.tickets.published[ticket])
+
+
+@part
+def learn(engine: Engine, slot: int, ticket: int, label: float, classes: np.ndarray) -> int:
+    """Teach a series the label of a ticket, and return the delay. `classes` is as `set_loss` takes it."""
+    scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
+    facts, losses = engine.tickets.facts[ticket], engine.goals.losses
+    prediction = Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
+    by_side = scores.scores_of(scoring, prediction, label)
+    for track in range(len(losses)):
+        score, radius = by_side[track & (scoring.sides - 1)], memo.radii[track]
+        if engine.tickets.published[ticket, track >> (scoring.sides - 1), STATUS] == NOT_PUBLISHED:
+            losses[track] = series.miss_rates[track]
+        elif scoring.loss == scores.MISS:
+            losses[track] = score > radius
+        elif scoring.loss == scores.DISTANCE:
+            distance = max(score - radius, 0.0) * scores.frame(scoring, prediction)[2]
+            losses[track] = min(distance / scoring.cap, 1.0)
+        else:
+            losses[track] = scores.set_loss(scoring, radius, classes)
+        series.ages[track] += 1
+    series.ages[-1] += 1
+    delay = max(1, series.ages[-1] - int(facts[ISSUED_AT]))
+    interface.learn(engine.config, series, memo, Lesson(by_side, losses, delay, prediction.weight))
+    return delay

@@ -1,0 +1,33 @@
+"""Adaptive conformal inference on the radius: `q += step * (err - a)`. Also known as OGD."""
+
+from typing import NamedTuple
+
+from driftband.jit import part
+from driftband.operators.calibration.methods import recent, tracking
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
+from driftband.schemas.settings.calibration import MethodSettings
+
+
+class Aci(NamedTuple):
+    step: float
+
+
+def plan(settings: MethodSettings, task: Task) -> Plan:
+    window = settings.window or recent.DEFAULT_WINDOW
+    return Plan(Aci(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
+
+
+@part
+def learn(config: Aci, series: Series, memo: Memo, lesson: Lesson) -> None:
+    recent.remember(series, lesson)
+    for track in range(len(series.tracks)):
+        if tracking.start(series, track, lesson, config.step):
+            continue
+        state = series.tracks[track]
+        step = config.step or tracking.own_step(series, track, memo, lesson, 1.0)
+        state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
+        state[RADIUS] = state[TRACKER]
+
+
+register(Aci, tracking.issue_radius, learn)

@@ -1,0 +1,99 @@
+"""The window of a series' latest scores.
+
+Each row of `Series.window` is a header and a ring of scores. A ranked window goes on with a ring of their
+weights, and the ring's places in ascending order of score. Mirrored sides share one row.
+"""
+
+import math
+
+import numpy as np
+
+from driftband.jit import part
+from driftband.operators.calibration.methods.interface import Lesson, Series
+
+SIZE, NEXT, LOW, HIGH, HEADER = range(5)
+DEFAULT_WINDOW = 100
+
+
+def width(capacity: int, ranked: bool) -> int:
+    return HEADER + capacity * (3 if ranked else 1) if capacity else 0
+
+
+def resized(rows: np.ndarray, capacity: int, ranked: bool) -> np.ndarray:
+    """The same windows at another capacity, keeping the newest scores."""
+    before = (rows.shape[-1] - HEADER) // (3 if ranked else 1)
+    after = np.zeros((*rows.shape[:-1], width(capacity, ranked)))
+    for old, new in zip(rows.reshape(-1, rows.shape[-1]), after.reshape(-1, after.shape[-1]), strict=True):
+        size = min(int(old[SIZE]), capacity)
+        if size:
+            places = HEADER + (int(old[NEXT]) - size + np.arange(size)) % before
+            scores = old[places]
+            new[: HEADER + size] = size, size % capacity, scores.min(), scores.max(), *scores
+            if ranked:
+                new[HEADER + capacity :][:size] = old[places + before]
+                new[HEADER + 2 * capacity :][:size] = scores.argsort()
+    return after
+
+
+@part
+def remember(series: Series, lesson: Lesson) -> None:
+    for side in range(len(series.window)):
+        row, score = series.window[side], lesson.scores[side]
+        capacity, size, place = len(row) - HEADER, int(row[SIZE]), int(row[NEXT])
+        dropped = row[HEADER + place]
+        row[HEADER + place] = score
+        row[NEXT] = place + 1 if place + 1 < capacity else 0
+        row[SIZE] = min(size + 1, capacity)
+        low, high = min(row[LOW], score), max(row[HIGH], score)
+        if size == 0 or (size == capacity and dropped != score and (dropped <= low or dropped >= high)):
+            low = high = score
+            for index in range(size):
+                low, high = min(low, row[HEADER + index]), max(high, row[HEADER + index])
+        row[LOW], row[HIGH] = low, high
+
+
+@part
+def side_of(series: Series, track: int) -> tuple[np.ndarray, float]:
+    """A track's row of the window, and the sign that turns its entries into the track's scores."""
+    side = track & (series.sides - 1)
+    return series.window[0 if series.mirrored else side], -1.0 if series.mirrored and side else 1.0
+
+
+@part
+def extremes(series: Series, track: int) -> tuple[float, float]:
+    row, sign = side_of(series, track)
+    return (row[LOW], row[HIGH]) if sign > 0 else (-row[HIGH], -row[LOW])
+
+
+@part
+def conformal_rank(size: int, miss_rate: float) -> int:
+    """Which smallest of `size` scores a new one exceeds at `miss_rate` at most. It may be `size + 1`."""
+    # The slack keeps 20 * 0.95 from being rounded up to 20.
+    return math.ceil((size + 1) * (1 - miss_rate) - 1e-9)
+
+
+@part
+def starting_radius(series: Series, track: int) -> float:
+    """The window's conformal quantile, or its largest score if it is too short for one."""
+    row, sign = side_of(series, track)
+    size = int(row[SIZE])
+    wanted = size + 1 - max(1, min(conformal_rank(size, series.miss_rates[track]), size))
+    # Few scores lie above a high quantile, so stepping down through them beats sorting a copy.
+    radius, passed = np.inf, 0
+    while passed < wanted:
+        ceiling, radius, passed = radius, -np.inf, 0
+        for index in range(size):
+            score = sign * row[HEADER + index]
+            radius = max(radius, score if score < ceiling else -np.inf)
+        for index in range(size):
+            passed += sign * row[HEADER + index] >= radius
+    return radius
+
+
+@part
+def mean(series: Series, track: int) -> float:
+    row, sign = side_of(series, track)
+    total = 0.0
+    for index in range(int(row[SIZE])):
+        total += row[HEADER + index]
+    return sign * total / row[SIZE]
