@@ -11,3 +11,7 @@ class UserError(DriftbandError, ValueError):
     """A mistake in settings or input."""
 
     exit_status = 2
+
+
+class RegistryUnavailable(DriftbandError):
+    """The Schema Registry did not answer. Nothing was lost, and the same call may be made again."""

@@ -1,15 +1,111 @@
 """How records are read and written."""
 
+import re
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator
+
 from driftband.schemas.settings.base import Section
+
+Side = Literal["predictions", "labels"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
+FieldPath = Annotated[str, Field(min_length=1, max_length=256)]
+FieldPaths = FieldPath | Annotated[list[FieldPath], Field(min_length=1, max_length=1_000)]
+Plain = str | bool | int
+
+KEY, TIMESTAMP, WHOLE, AHEAD, CONSTANT = "$key", "$timestamp", "$", "$ahead", "="
+SEPARATOR = "/"
+PREDICTION_ONLY = ("horizon", "model", "lower", "upper", "scale", "weight", "probs")
+
+
+def split_path(path: str) -> tuple[str, ...]:
+    """The names along a dotted path. A backslash keeps a dot inside a name."""
+    return () if path == WHOLE else tuple(name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", path))
 
 
 class InputSettings(Section):
-    pass
+    """Where one side's fields are. A path is a column's name, or dotted names into a nested record."""
+
+    format: Literal["json", "registry", "arrow"] = Field(
+        "json", description="`json`; `registry`: Avro, JSON Schema or Protobuf; `arrow`: Arrow IPC streams."
+    )
+    stream: FieldPaths | None = Field(
+        None,
+        description="A path, `$key`, a constant such as `=orders`, or a list of them to join with `/`. "
+        "Left out: `stream`, else the Kafka key.",
+    )
+    id: FieldPaths | None = Field(
+        None, description="Like `stream`. Left out: `id`, else `target_ts`, else `ts`."
+    )
+    ts: FieldPath | None = Field(
+        None, description="A path or `$timestamp`. Left out: `ts`, else the Kafka timestamp."
+    )
+    value: FieldPaths | None = Field(
+        None,
+        description="A path; `$` for a bare value; a list of paths, or `fields.*`, for several series "
+        "in one record. Left out: `value`.",
+    )
+    series: Literal["stream", "model"] = Field(
+        "stream", description="With several values, each field's name ends the stream's name or is the model."
+    )
+    target_ts: FieldPath | None = Field(
+        None, description="The path of the time that the record is about. A label has one only if mapped."
+    )
+    horizon: FieldPath | None = Field(
+        None, description="A path, a constant, or `$ahead` for `target_ts` minus `ts`."
+    )
+    model: FieldPath | None = Field(None, description="A path, or a constant such as `=prophet`.")
+    lower: FieldPath | None = Field(None, description="The path of the model's own lower bound.")
+    upper: FieldPath | None = Field(None, description="The path of the model's own upper bound.")
+    scale: FieldPath | None = Field(None, description="The path of the model's estimate of its error.")
+    weight: FieldPath | None = Field(None, description="The path of the likelihood ratio.")
+    probs: FieldPath | None = Field(None, description="The path of the class probabilities.")
+    carry: list[FieldPath] = Field(
+        default_factory=list, description="Paths of fields to repeat in the output, under `carried`."
+    )
+    when: dict[FieldPath, Plain | list[Plain]] = Field(
+        default_factory=dict, description="Read only the records whose paths hold these values."
+    )
+    each: FieldPath | None = Field(
+        None, description="The path of an array of records inside the message; they inherit its other fields."
+    )
+    decimals: dict[FieldPath, Annotated[int, Field(ge=-100, le=100)]] = Field(
+        default_factory=dict, description="Paths of Kafka Connect decimals (base64), each with its scale."
+    )
+    time_unit: TimeUnit = Field(
+        "auto", description="The unit of epoch numbers. `auto` goes by size, and is right from 1974 on."
+    )
+    timezone: str = Field("UTC", description="The IANA zone of times written without an offset.")
+    time_format: str | None = Field(
+        None, description="A `strptime` pattern, such as `%d/%m/%Y %H:%M`, for times that are not ISO 8601."
+    )
+    max_bytes: int = Field(1_048_576, ge=1_024, description="A larger message is rejected unread.")
+
+    def paths(self, field: str) -> list[str]:
+        """Where an event's field is: as mapped, or else under its own name."""
+        mapped = getattr(self, field) or field
+        return [mapped] if isinstance(mapped, str) else mapped
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return name if name == "UTC" else ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no IANA time zone, such as America/New_York") from None
 
 
 class OutputSettings(Section):
-    pass
+    format: Literal["json", "json-array", "arrow", "avro", "json-schema", "protobuf"] = Field(
+        "json",
+        description="`json`: one event a message. `json-array` and `arrow`: many intervals or outcomes of a "
+        "stream in each. `avro`, `json-schema` and `protobuf`: through the Schema Registry.",
+    )
 
 
 class RegistrySettings(Section):
-    pass
+    url: str | None = Field(None, repr=False, description="The Confluent Schema Registry.")
+    client: dict[str, str | bool | int | float] = Field(
+        default_factory=dict, repr=False, description="Passed to its client, as `basic.auth.user.info` is."
+    )

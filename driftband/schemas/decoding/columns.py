@@ -1,0 +1,155 @@
+"""Raw columns to typed ones. The usual kinds go through numpy, and all others through the event's model."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
+
+from driftband.schemas.batches import NO_TIME, objects
+from driftband.schemas.decoding.tables import Checked, Column
+from driftband.schemas.events import Label, Prediction
+from driftband.schemas.limits import MAX_NAME, MAX_NUMBER
+from driftband.schemas.times import BAD_TIME, TimeRule, integer_texts
+
+_INVALID = object()
+_NUMBERS, _TEXTS = {int, float}, {str, Checked}
+
+
+class Typed(NamedTuple):
+    """A column with blanks where a value is absent or invalid. A mask is `None` when no row is in it."""
+
+    values: np.ndarray
+    invalid: np.ndarray | None = None
+    absent: np.ndarray | None = None
+
+
+def _some(mask: np.ndarray) -> np.ndarray | None:
+    return mask if np.count_nonzero(mask) else None
+
+
+@cache
+def _validator(model: type[BaseModel], field: str) -> Callable[[list[Any]], list[Any]]:
+    info = model.model_fields[field]
+    kind = info.rebuild_annotation() | None if info.is_required() else info.annotation
+    anything_else = Annotated[Any, AfterValidator(lambda _: _INVALID)]
+    either = Annotated[kind | anything_else, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
+    return TypeAdapter(list[either]).validator.validate_python
+
+
+@cache
+def _judge(model: type[BaseModel], field: str) -> Callable[..., Any]:
+    return TypeAdapter(model.model_fields[field].rebuild_annotation()).validator.validate_python
+
+
+def problem(model: type[BaseModel], field: str, value: Any, times: TimeRule) -> str:
+    """Why the model refuses a value that was marked invalid."""
+    try:
+        _judge(model, field)(value, context=times)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_context=False, include_input=False)[0]
+        return first["msg"].removeprefix("Value error, ")
+    return "Input is invalid"
+
+
+def by_model(column: Column, field: str, model: type[BaseModel] = Prediction) -> Typed:
+    values = objects(_validator(model, field)(column.as_list()), len(column.values))
+    absent = _some(np.equal(values, None)) if type(None) in column.kinds else None  # type: ignore[call-overload]
+    if (invalid := _some(values == _INVALID)) is not None:
+        values[invalid] = None
+    return Typed(values, invalid, absent)
+
+
+def _array(values: Any, kind: type) -> np.ndarray:
+    return values.astype(kind) if isinstance(values, np.ndarray) else np.fromiter(values, kind, len(values))
+
+
+def _are_names(texts: list[str]) -> bool:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        return False
+    return all(texts) and max(map(len, texts)) <= MAX_NAME
+
+
+def names(column: Column, field: str = "id") -> Typed:
+    if column.kinds == {Checked} or (column.kinds <= _TEXTS and _are_names(column.values)):
+        return Typed(_array(column.values, object))
+    if column.kinds == {int}:
+        integers = column.as_list()
+        if max(integers) < 2**64 and min(integers) > -(2**64):
+            return Typed(_array(integer_texts(integers), object))
+    return by_model(column, field)
+
+
+def numbers(column: Column, field: str = "value") -> Typed:
+    try:
+        if column.kinds <= _NUMBERS:
+            values = _array(column.values, np.float64)
+        elif column.kinds <= _NUMBERS | _TEXTS:
+            values = np.fromiter(map(float, column.values), np.float64, len(column.values))
+        else:
+            raise ValueError
+    except (ValueError, OverflowError):
+        typed = by_model(column, field)
+        return typed._replace(values=typed.values.astype(np.float64))
+    valid = np.abs(values) <= MAX_NUMBER
+    if field in ("scale", "weight"):
+        valid &= values > 0 if field == "scale" else values >= 0
+    return Typed(values, _some(~valid))
+
+
+def _number_in(truth: Any) -> float:
+    try:
+        number = float(truth)
+    except (TypeError, ValueError):
+        return math.nan
+    return number if abs(number) <= MAX_NUMBER else math.nan
+
+
+def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
+    """Labels as numbers and as classes. Text such as "3.5" is both, until its prediction decides."""
+    if column.kinds <= _NUMBERS:
+        return numbers(column), None
+    if column.kinds <= _TEXTS:
+        typed, texts = names(column), column.values
+        try:
+            values = np.fromiter(map(float, texts), np.float64, len(texts))
+            values[np.abs(values) > MAX_NUMBER] = np.nan
+        except ValueError:
+            known = {text: _number_in(text) for text in set(texts)}
+            values = np.fromiter(map(known.__getitem__, texts), np.float64, len(texts))
+        return typed._replace(values=values), typed.values
+    typed = by_model(column, "value", Label)
+    values = np.fromiter(map(_number_in, typed.values), np.float64, len(typed.values))
+    classes = objects(None if type(truth) is float else truth for truth in typed.values)
+    return typed._replace(values=values), classes
+
+
+def times(column: Column, rule: TimeRule) -> Typed:
+    kinds = column.kinds if len(column.kinds) == 1 else set(map(type, column.values))
+    try:
+        if kinds in ({int}, {float}):
+            values = rule.from_numbers(_array(column.values, np.int64 if int in kinds else np.float64))
+        elif kinds <= _TEXTS:
+            values = rule.from_text(column.values)
+        elif kinds == {np.datetime64}:
+            values = column.values.view(np.int64)
+        else:
+            values = _mixed_times(column.values, rule)
+    except OverflowError:
+        values = _mixed_times(column.values, rule)
+    if values.min() > BAD_TIME:
+        return Typed(values)
+    return Typed(values, _some(values == BAD_TIME), _some(values == NO_TIME))
+
+
+def _mixed_times(raw: list[Any], rule: TimeRule) -> np.ndarray:
+    values = np.array([0 if type(value) in (str, float) else rule.one(value) for value in raw], np.int64)
+    if rows := [row for row, value in enumerate(raw) if type(value) is str]:
+        values[rows] = rule.from_text([raw[row] for row in rows])
+    if rows := [row for row, value in enumerate(raw) if type(value) is float]:
+        values[rows] = rule.from_numbers(np.array([raw[row] for row in rows]))
+    return values

@@ -1,0 +1,114 @@
+"""Parsed records of any format, read a column at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence, Set
+from copy import copy
+from itertools import repeat
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from driftband.schemas.batches import objects
+
+Path = tuple[str, ...]
+
+
+class Checked:
+    """Stands for `str` among a column's kinds when the parser has already held it to the rule for names."""
+
+
+class Column(NamedTuple):
+    values: Any  # a list, or an array when the kinds are {int}, {float} or {Instant}
+    kinds: Set[type]  # every value has one of these types; a float column may name `int` and hold none
+
+    @classmethod
+    def scan(cls, values: list[Any]) -> "Column | None":
+        kinds = set(map(type, values))
+        return None if kinds <= {type(None)} else cls(values, kinds)
+
+    def as_list(self) -> list[Any]:
+        return self.values if isinstance(self.values, list) else self.values.tolist()
+
+    def take(self, rows: np.ndarray) -> "Column | None":
+        if isinstance(self.values, np.ndarray):
+            return Column(self.values[rows], self.kinds)
+        values = objects(self.values, len(self.values))[rows].tolist()
+        return Column(values, self.kinds) if type(None) not in self.kinds else Column.scan(values)
+
+
+class Table(ABC):
+    """Records, each with the index of its message and its place in that message's array, if it has one."""
+
+    def __init__(self, records: Any, message: np.ndarray, element: np.ndarray | None = None) -> None:
+        self.records, self.message, self.element = records, message, element
+
+    def __len__(self) -> int:
+        return len(self.message)
+
+    @abstractmethod
+    def column(self, path: Path) -> Column | None:
+        """`None` when no record has a value there."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        part = copy(self)
+        part.records, part.message = self._pick(rows), self.message[rows]
+        part.element = None if self.element is None else self.element[rows]
+        return part
+
+    def _pick(self, rows: np.ndarray) -> Any:
+        return list(map(self.records.__getitem__, rows.tolist()))
+
+
+class ObjectTable(Table):
+    """Records as plain dicts, lists and values."""
+
+    _names: tuple[list[Any], set[str]] | None = None
+
+    def column(self, path: Path) -> Column | None:
+        if path and path[0] not in self._top_names() and not path[0].isdecimal():
+            return None
+        values = self.records
+        for name in path:
+            try:
+                values = list(map(dict.get, values, repeat(name)))
+            except TypeError:
+                values = [_child(value, name) for value in values]
+        return Column.scan(values)
+
+    def _top_names(self) -> set[str]:
+        """One pass that spares a pass for each absent field."""
+        if self._names is None or self._names[0] is not self.records:
+            self._names = self.records, set().union(*filter(dict.__instancecheck__, self.records))
+        return self._names[1]
+
+
+def _child(value: Any, name: str) -> Any:
+    if isinstance(value, dict):
+        return value.get(name)
+    if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
+        return value[int(name)]
+    return getattr(value, "__dict__", {}).get(name)
+
+
+class Envelopes(NamedTuple):
+    """What Kafka gives beside each message."""
+
+    keys: Sequence[Any] | None
+    timestamps: Callable[[], np.ndarray] | None
+    read_keys: Callable[[list[Any]], list[Any]] = list
+
+
+class Refusal(NamedTuple):
+    """A message, or one element of its array, that cannot be used."""
+
+    message: int
+    element: int  # WHOLE_MESSAGE when it is not in an array
+    reason: str
+    stream: str | None = None
+
+
+WHOLE_MESSAGE = -1
+
+
+class UnreadableError(ValueError):
+    """A message that cannot be parsed. The text is the reject's reason."""
