@@ -19,6 +19,7 @@ _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "driftband", "kernels")
 )
+_PART = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 @functools.cache
@@ -42,6 +43,9 @@ def part(function: Callable[..., Any]) -> Any:
 
     Without Python wrappers it compiles faster, and without reference counts on its arrays it runs faster.
     """
-    return numba.njit(
-        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )
+    return numba.njit(function, **_PART)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `part` copied into each caller, for when passing it tuples of arrays costs more than its work."""
+    return numba.njit(function, **_PART, forceinline=True)

@@ -5,18 +5,22 @@ the radius is a threshold that a probability must exceed. Either way a larger ra
 """
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from driftband.operators.calibration.scores import FALSE_DISCOVERIES, MISS
 
 Probabilities = Mapping[str, float]
 
 
-def true_classes(label: float | str | Collection[str]) -> Collection[str]:
+def class_name(name: Any) -> str:
+    """The number 3 is the class "3", however it is written."""
+    return str(int(name)) if isinstance(name, float) and name.is_integer() else str(name)
+
+
+def true_classes(label: Any) -> Collection[str]:
     if isinstance(label, str):
         return (label,)
-    if isinstance(label, Collection):
-        return dict.fromkeys(label)
-    return (str(int(label)) if float(label).is_integer() else str(label),)
+    return dict.fromkeys(map(class_name, label)) if isinstance(label, Collection) else (class_name(label),)
 
 
 def worst_score(probs: Probabilities, truth: Collection[str]) -> float:

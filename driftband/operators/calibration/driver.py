@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from driftband.jit import part
+from driftband.jit import inlined
 from driftband.operators.calibration import scores
 from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
@@ -24,7 +24,7 @@ from driftband.schemas.batches import Status
 OK, WARMUP, UNBOUNDED = int(Status.OK), int(Status.WARMUP), int(Status.UNBOUNDED)
 
 
-@part
+@inlined
 def series_at(engine: Engine, slot: int) -> Series:
     states, goals = engine.states, engine.goals
     return Series(
@@ -39,12 +39,12 @@ def series_at(engine: Engine, slot: int) -> Series:
     )
 
 
-@part
+@inlined
 def memo_at(tickets: Tickets, ticket: int) -> Memo:
     return Memo(tickets.radii[ticket], tickets.memo_shared[ticket], tickets.memo_tracks[ticket])
 
 
-@part
+@inlined
 def _publish(
     scoring: Scoring, series: Series, radii: np.ndarray, prediction: Prediction, published: np.ndarray
 ) -> None:
@@ -70,7 +70,7 @@ def _publish(
         lower, upper = published[level, LOWER], published[level, UPPER]
 
 
-@part
+@inlined
 def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> None:
     """Fill in a ticket."""
     scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
@@ -88,7 +88,7 @@ def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> Non
     _publish(scoring, series, memo.radii, prediction, engine.tickets.published[ticket])
 
 
-@part
+@inlined
 def learn(engine: Engine, slot: int, ticket: int, label: float, classes: np.ndarray) -> int:
     """Teach a series the label of a ticket, and return the delay. `classes` is as `set_loss` takes it."""
     scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)

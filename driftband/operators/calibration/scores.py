@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftband.jit import part
+from driftband.jit import inlined
 from driftband.operators.calibration.methods.interface import LARGEST, Task
 from driftband.schemas.batches import Events
 from driftband.schemas.settings.calibration import Rule
@@ -114,7 +114,7 @@ class Prediction(NamedTuple):
     weight: float
 
 
-@part
+@inlined
 def frame(scoring: Scoring, prediction: Prediction) -> tuple[float, float, float]:
     """The points from which the lower and upper radius reach out, and the length of a radius of 1."""
     if scoring.shape == Shape.BAND.value:
@@ -126,12 +126,12 @@ def frame(scoring: Scoring, prediction: Prediction) -> tuple[float, float, float
     )
 
 
-@part
+@inlined
 def clipped(score: float) -> float:
     return min(max(score, -LARGEST), LARGEST)
 
 
-@part
+@inlined
 def scores_of(scoring: Scoring, prediction: Prediction, label: float) -> tuple[float, float]:
     if scoring.shape == Shape.CLASSES.value:
         return label, 0.0
@@ -142,7 +142,7 @@ def scores_of(scoring: Scoring, prediction: Prediction, label: float) -> tuple[f
     return (below, 0.0) if scoring.form == LOWER else (above, below)
 
 
-@part
+@inlined
 def _reach(origin: float, length: float) -> float:
     """`origin + length`, rounded outwards so that a label whose score equals the radius is inside."""
     length = max(length, -_MOST / 2)
@@ -151,7 +151,7 @@ def _reach(origin: float, length: float) -> float:
     return max(origin + length, -_MOST)
 
 
-@part
+@inlined
 def bounds_of(scoring: Scoring, prediction: Prediction, first: float, last: float) -> tuple[float, float]:
     """The interval for the radii of a level's first and last track."""
     if scoring.shape == Shape.CLASSES.value:
@@ -164,7 +164,7 @@ def bounds_of(scoring: Scoring, prediction: Prediction, first: float, last: floa
     return lower, upper
 
 
-@part
+@inlined
 def set_loss(scoring: Scoring, radius: float, classes: np.ndarray) -> float:
     """The false-negative or false-discovery rate of a set. `classes` has rows of (probability, is true)."""
     true = chosen = found = 0.0

@@ -79,14 +79,14 @@ class Store:
             memo_shared=np.zeros((0, plan.memo_shared)),
             memo_tracks=np.zeros((0, tracks, plan.memo_per_track)),
         )
-        self._slots_used = self._tickets_used = 0
+        self._slots_used = self.tickets_used = 0
         # The settings that give the stored numbers their meaning.
         self._meaning = {
             "method.name": rule.method.name,
-            "method.lags": rule.method.lags,
             "score": Shape(shape).name.lower(),
             "sides": "both" if task.classes else rule.sides,
             "risk.loss": rule.risk.loss,
+            **dict(plan.fixed),
         }
         if snapshot is not None:
             self._restore(snapshot)
@@ -103,8 +103,8 @@ class Store:
             array[reused] = 0
 
     def reserve(self, tickets: int) -> None:
-        if tickets > self._tickets_used:
-            self._tickets_used = tickets
+        if tickets > self.tickets_used:
+            self.tickets_used = tickets
             self.tickets = Tickets(*(grown(array, tickets) for array in self.tickets))
 
     def snapshot(self) -> dict[str, Any]:
@@ -112,7 +112,7 @@ class Store:
             "settings": dict(self._meaning),
             "levels": list(self.levels),
             "states": {name: a[: self._slots_used].copy() for name, a in self.states._asdict().items()},
-            "tickets": {name: a[: self._tickets_used].copy() for name, a in self.tickets._asdict().items()},
+            "tickets": {name: a[: self.tickets_used].copy() for name, a in self.tickets._asdict().items()},
         }
 
     def _restore(self, snapshot: dict[str, Any]) -> None:
@@ -151,4 +151,4 @@ class Store:
         restored.tracks[:, new_tracks] = restored.ages[:, new_tracks] = 0
         waiting.published[:, added] = np.nan, np.nan, NOT_PUBLISHED
         self.states, self.tickets = restored, waiting
-        self._slots_used, self._tickets_used = len(restored.ages), len(waiting.facts)
+        self._slots_used, self.tickets_used = len(restored.ages), len(waiting.facts)

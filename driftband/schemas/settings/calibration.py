@@ -13,6 +13,16 @@ Levels = Annotated[list[Level], Field(min_length=1, max_length=32)]
 METHOD_OPTIONS: dict[str, tuple[str, ...]] = {
     "aci": ("step", "window"),
     "cop": ("step", "window", "hint", "cdf", "schedule"),
+    "sf-ogd": ("step", "window"),
+    "decay-ogd": ("step", "window"),
+    "pid": ("step", "window", "gain", "saturation"),
+    "eci": ("step", "window"),
+    "lqt": ("step", "window", "lags"),
+    "aci-alpha": ("step", "window"),
+    "dtaci": ("step", "window"),
+    "split": ("window",),
+    "window": ("window",),
+    "weighted": ("window", "decay"),
 }
 # These read a quantile off past scores, so no other loss can steer them.
 QUANTILE_METHODS = ("aci-alpha", "dtaci", "split", "window", "weighted")

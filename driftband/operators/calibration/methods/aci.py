@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from driftband.jit import part
+from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
 from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
@@ -18,7 +18,7 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
     return Plan(Aci(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
 
 
-@part
+@inlined
 def learn(config: Aci, series: Series, memo: Memo, lesson: Lesson) -> None:
     recent.remember(series, lesson)
     for track in range(len(series.tracks)):

@@ -6,7 +6,7 @@ From "Distribution-informed Online Conformal Prediction" (ICLR 2026, arXiv 2512.
 import math
 from typing import NamedTuple
 
-from driftband.jit import part
+from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
 from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.recent import HEADER, SIZE
@@ -33,16 +33,18 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
     return Plan(config, per_track=tracking.FIELDS, window=settings.window or recent.DEFAULT_WINDOW)
 
 
-@part
+@inlined
 def _share_below(series: Series, track: int, radius: float, smooth: bool) -> float:
     """The full window's CDF at `radius`. The kernel's bandwidth is Silverman's."""
     row, sign = recent.side_of(series, track)
     scores = row[HEADER:]
     size = len(scores)
     if smooth:
-        mean, variance = recent.mean(series, track), 0.0
+        mean = variance = 0.0
         for index in range(size):
-            variance += (sign * scores[index] - mean) ** 2 / size
+            mean += scores[index] / size
+        for index in range(size):
+            variance += (scores[index] - mean) ** 2 / size
         bandwidth = 1.06 * math.sqrt(variance) * size**-0.2
         if bandwidth > 0:
             mass = 0.0
@@ -55,7 +57,7 @@ def _share_below(series: Series, track: int, radius: float, smooth: bool) -> flo
     return below / size
 
 
-@part
+@inlined
 def learn(config: Cop, series: Series, memo: Memo, lesson: Lesson) -> None:
     recent.remember(series, lesson)
     full = series.window[0, SIZE] == series.window.shape[1] - HEADER
@@ -63,14 +65,10 @@ def learn(config: Cop, series: Series, memo: Memo, lesson: Lesson) -> None:
         if tracking.start(series, track, lesson, config.step):
             continue
         state, miss_rate = series.tracks[track], series.miss_rates[track]
-        step = config.step
-        if step == OWN_STEP:
-            step = tracking.own_step(series, track, memo, lesson, 1.0)
-        elif config.by_range:
-            low, high = recent.extremes(series, track)
-            step *= high - low
-        elif config.decaying:
-            step *= series.ages[track] ** -0.6
+        if config.by_range:
+            step = tracking.range_step(series, track, memo, lesson, config.step)
+        else:
+            step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
         state[TRACKER] += step * (lesson.losses[track] - miss_rate)
         surplus = (
             _share_below(series, track, state[TRACKER], config.smooth) - (1 - miss_rate) if full else 0.0

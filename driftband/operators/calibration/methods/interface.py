@@ -43,16 +43,17 @@ class Plan(NamedTuple):
     memo_shared: int = 0
     memo_per_track: int = 0
     window: int = 0  # scores kept by `recent.remember`
-    ranked: bool = False  # kept by `recent.remember_ranked` instead
+    ranked: bool = False  # kept by `ranked.remember` instead
+    fixed: tuple[tuple[str, Any], ...] = ()  # settings whose change would make nonsense of stored state
 
 
 class Series(NamedTuple):
-    """One series' state. The method writes `shared` and `tracks`, and `window` through `recent`."""
+    """One series' state. The method writes `shared` and `tracks`, and `window` through `recent` or `ranked`."""
 
     shared: np.ndarray  # float64
     tracks: np.ndarray  # float64 [track, per_track]
     window: np.ndarray  # float64 [1 if mirrored else side, ...]
-    ages: np.ndarray  # int64 [track]: labels learnt, with the one being learnt; `ages[-1]` is the series' own
+    ages: np.ndarray  # int64 [track]: labels learnt, this one included; `ages[-1]` is the series' own
     miss_rates: np.ndarray  # float64 [track]
     warmups: np.ndarray  # int64 [track]: radii are published from this age on
     sides: int

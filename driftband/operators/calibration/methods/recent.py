@@ -1,14 +1,13 @@
 """The window of a series' latest scores.
 
-Each row of `Series.window` is a header and a ring of scores. A ranked window goes on with a ring of their
-weights, and the ring's places in ascending order of score. Mirrored sides share one row.
+Each row of `Series.window` is a header and a ring of scores; `ranked` adds to it. Mirrored sides share a row.
 """
 
 import math
 
 import numpy as np
 
-from driftband.jit import part
+from driftband.jit import inlined, part
 from driftband.operators.calibration.methods.interface import Lesson, Series
 
 SIZE, NEXT, LOW, HIGH, HEADER = range(5)
@@ -35,7 +34,7 @@ def resized(rows: np.ndarray, capacity: int, ranked: bool) -> np.ndarray:
     return after
 
 
-@part
+@inlined
 def remember(series: Series, lesson: Lesson) -> None:
     for side in range(len(series.window)):
         row, score = series.window[side], lesson.scores[side]
@@ -52,20 +51,26 @@ def remember(series: Series, lesson: Lesson) -> None:
         row[LOW], row[HIGH] = low, high
 
 
-@part
+@inlined
 def side_of(series: Series, track: int) -> tuple[np.ndarray, float]:
     """A track's row of the window, and the sign that turns its entries into the track's scores."""
     side = track & (series.sides - 1)
     return series.window[0 if series.mirrored else side], -1.0 if series.mirrored and side else 1.0
 
 
-@part
+@inlined
 def extremes(series: Series, track: int) -> tuple[float, float]:
     row, sign = side_of(series, track)
     return (row[LOW], row[HIGH]) if sign > 0 else (-row[HIGH], -row[LOW])
 
 
-@part
+@inlined
+def spread(series: Series, track: int) -> float:
+    row = side_of(series, track)[0]
+    return row[HIGH] - row[LOW]
+
+
+@inlined
 def conformal_rank(size: int, miss_rate: float) -> int:
     """Which smallest of `size` scores a new one exceeds at `miss_rate` at most. It may be `size + 1`."""
     # The slack keeps 20 * 0.95 from being rounded up to 20.
@@ -73,27 +78,29 @@ def conformal_rank(size: int, miss_rate: float) -> int:
 
 
 @part
-def starting_radius(series: Series, track: int) -> float:
+def _kth_largest(scores: np.ndarray, sign: float, wanted: int) -> float:
+    """Quickselect without a copy: the answer stays strictly between two scores that close in on it."""
+    low, high, start = -math.inf, math.inf, 0
+    while True:
+        while not low < sign * scores[start] < high:
+            start = start + 1 if start + 1 < len(scores) else 0
+        pivot, above, equal = sign * scores[start], 0, 0
+        for index in range(len(scores)):
+            above += sign * scores[index] > pivot
+            equal += sign * scores[index] == pivot
+        if above >= wanted:
+            low = pivot
+        elif above + equal < wanted:
+            high = pivot
+        else:
+            return pivot
+        start = (start * 31 + 17) % len(scores)  # in order, a trend would take one pass a score
+
+
+@inlined
+def quantile(series: Series, track: int, miss_rate: float) -> float:
     """The window's conformal quantile, or its largest score if it is too short for one."""
     row, sign = side_of(series, track)
     size = int(row[SIZE])
-    wanted = size + 1 - max(1, min(conformal_rank(size, series.miss_rates[track]), size))
-    # Few scores lie above a high quantile, so stepping down through them beats sorting a copy.
-    radius, passed = np.inf, 0
-    while passed < wanted:
-        ceiling, radius, passed = radius, -np.inf, 0
-        for index in range(size):
-            score = sign * row[HEADER + index]
-            radius = max(radius, score if score < ceiling else -np.inf)
-        for index in range(size):
-            passed += sign * row[HEADER + index] >= radius
-    return radius
-
-
-@part
-def mean(series: Series, track: int) -> float:
-    row, sign = side_of(series, track)
-    total = 0.0
-    for index in range(int(row[SIZE])):
-        total += row[HEADER + index]
-    return sign * total / row[SIZE]
+    rank = max(1, min(conformal_rank(size, miss_rate), size))
+    return _kth_largest(row[HEADER : HEADER + size], sign, size + 1 - rank)

@@ -6,13 +6,14 @@ Their track state begins with the fields named here; their own follow from `FIEL
 import math
 from typing import Any
 
-from driftband.jit import part
+from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent
 from driftband.operators.calibration.methods.interface import Lesson, Memo, Request, Series
 
 # RADIUS is issued next. TRACKER is what the steps move. UNIT is the usual distance from score to radius.
 # SURPRISE grows while distances dwarf UNIT. DEBT counts misses beyond the promised share.
-RADIUS, TRACKER, UNIT, SURPRISE, DEBT, FIELDS = range(6)
+# MIDDLE is a running mean of the scores.
+RADIUS, TRACKER, UNIT, SURPRISE, DEBT, MIDDLE, FIELDS = range(7)
 
 OWN_STEP = 0.0  # in a config: no step was given
 STEP_IN_UNITS = 0.1
@@ -21,20 +22,25 @@ TOLERATED_DEBT = 5.0
 SETTLING_LABELS = 100
 
 
-@part
+@inlined
 def issue_radius(config: Any, series: Series, memo: Memo, request: Request) -> float:
     for track in range(len(memo.radii)):
         memo.radii[track] = series.tracks[track, RADIUS]
     return 0.0
 
 
-@part
+@inlined
+def score_of(series: Series, track: int, lesson: Lesson) -> float:
+    return lesson.scores[track & (series.sides - 1)]
+
+
+@inlined
 def slowdown(delay: int) -> float:
     """What a default step is divided by: `delay` labels push the same way before any sees the effect."""
     return math.sqrt(delay) + (delay - 1) / 20
 
 
-@part
+@inlined
 def start(series: Series, track: int, lesson: Lesson, step: float) -> bool:
     """While a track is young, set it to the window's quantile and return true. Not after a warm-up of 0."""
     age, warmup = series.ages[track], series.warmups[track]
@@ -44,12 +50,13 @@ def start(series: Series, track: int, lesson: Lesson, step: float) -> bool:
         return False
     if age >= warmup:
         state = series.tracks[track]
-        state[RADIUS] = state[TRACKER] = recent.starting_radius(series, track)
-        state[UNIT] = abs(state[RADIUS] - recent.mean(series, track))
+        state[RADIUS] = state[TRACKER] = recent.quantile(series, track, series.miss_rates[track])
+        state[MIDDLE] = recent.quantile(series, track, 0.5)
+        state[UNIT] = abs(state[RADIUS] - state[MIDDLE])
     return True
 
 
-@part
+@inlined
 def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float) -> float:
     """The step when none is given: `pace` times a share of the usual distance from score to radius.
 
@@ -57,7 +64,7 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
     """
     state, miss_rate = series.tracks[track], series.miss_rates[track]
     excess, slower = lesson.losses[track] - miss_rate, slowdown(lesson.delay)
-    distance = abs(lesson.scores[track & (series.sides - 1)] - memo.radii[track])
+    distance = abs(score_of(series, track, lesson) - memo.radii[track])
     unit = state[UNIT] if state[UNIT] > 0 or distance == math.inf else distance
     step = pace * STEP_IN_UNITS * unit / slower
 
@@ -71,12 +78,41 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
     tolerated = TOLERATED_DEBT * slower
     owed = state[DEBT] / tolerated
     state[DEBT] = max(state[DEBT] + excess, -tolerated)
+    if owed > 1 and excess > 0:
+        # A step in proportion to the distance would only ever close in on rising scores, never pass them.
+        state[UNIT] = max(state[UNIT], unit * (1 + 1 / (UNIT_MEMORY * slower)))
+        return min(step * owed, max(step, unit / slower))
     if owed > 1:
-        return min(step * owed, max(step, unit / slower)) if excess > 0 else step / owed**2
+        return step / owed**2
 
     # A radius left far above every recent score would take thousands of small steps to come back.
     low, high = recent.extremes(series, track)
     stranded = state[TRACKER] - high - 2 * (high - low)
     if excess < 0 and stranded > 0:
-        return max(step, 0.02 * stranded / (miss_rate * slower))
+        return max(step, 0.02 * stranded / miss_rate)
     return step
+
+
+@inlined
+def range_step(series: Series, track: int, memo: Memo, lesson: Lesson, step: float) -> float:
+    return step * recent.spread(series, track) if step else own_step(series, track, memo, lesson, 1.0)
+
+
+@inlined
+def scale_of(series: Series, track: int) -> float:
+    """UNIT for terms that add to the radius. Uncapped, the two could drive each other up."""
+    return min(series.tracks[track, UNIT], recent.spread(series, track))
+
+
+@inlined
+def in_units(distance: float, unit: float, most: float) -> float:
+    return min(max(distance / unit, -most), most) if unit > 0 else 0.0
+
+
+@inlined
+def deviation(series: Series, track: int, lesson: Lesson) -> float:
+    """The score's distance from the running mean, in units and with spikes cut short. Moves the mean."""
+    state = series.tracks[track]
+    distance = in_units(score_of(series, track, lesson) - state[MIDDLE], state[UNIT], 4.0)
+    state[MIDDLE] += distance * state[UNIT] / SETTLING_LABELS
+    return distance

@@ -1,0 +1,243 @@
+"""Calibration of one series in plain Python, with no engine: a value at a time, or whole arrays."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from driftband.errors import UserError
+from driftband.operators.calibration import classes, inputs, single
+from driftband.operators.calibration.scores import Shape, candidates
+from driftband.operators.calibration.store import LOWER, UPPER, Store
+from driftband.operators.steps import NOT_PUBLISHED
+from driftband.schemas.batches import Status
+from driftband.schemas.settings.calibration import Rule
+from driftband.schemas.settings.loading import parse_settings
+
+_STATUSES = tuple(status.name.lower() for status in Status)
+
+
+class Interval(NamedTuple):
+    """Bounds are inclusive. An unbounded side is infinite."""
+
+    lower: float
+    upper: float
+    center: float
+    status: str
+
+
+class ClassSet(NamedTuple):
+    classes: list[str]
+    status: str
+
+
+class Bands(NamedTuple):
+    """One row a prediction. With a list of levels, all but `center` have one column a level."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    center: np.ndarray
+    status: np.ndarray  # int8 Status
+
+
+class Calibrator:
+    """Online conformal intervals or class sets for one series.
+
+    Keywords are those of the settings file: `level`, `method`, `score`, `sides`, `risk` and `bounds`.
+    `method` may be just a name. Beyond `max_waiting` predictions with no label, the oldest is forgotten.
+    """
+
+    def __init__(
+        self, *, snapshot: Mapping[str, Any] | None = None, max_waiting: int = 100_000, **settings: Any
+    ) -> None:
+        if isinstance(settings.get("method"), str):
+            settings["method"] = {"name": settings["method"]}
+        if unknown := settings.keys() - Rule.model_fields.keys():
+            raise UserError(
+                f"unknown setting {min(unknown)}; a calibrator takes {', '.join(Rule.model_fields)}"
+            )
+        if max_waiting < 1:
+            raise UserError("max_waiting must be at least 1")
+        self._rule = parse_settings(settings)
+        self._one_level = not isinstance(self._rule.level, list)
+        self._max_waiting = max_waiting
+        self._shape: Shape | None = None
+        self._waiting: OrderedDict[object, int] = OrderedDict()  # id to ticket
+        self._probs: dict[int, dict[str, float]] = {}  # by ticket
+        self._free: list[int] = []
+        self._plain = self._numeric = False  # the calls that can skip the general checks
+        if snapshot:
+            self._restore(snapshot)
+
+    def predict(
+        self,
+        value: float | None = None,
+        id: str | int | None = None,
+        *,
+        lower: float | None = None,
+        upper: float | None = None,
+        scale: float | None = None,
+        weight: float | None = None,
+        probs: Mapping[Any, float] | None = None,
+    ) -> Any:
+        """The `Interval`, or for `probs` the `ClassSet`. With a list of levels, a list of them, ascending."""
+        if id is not None and id in self._waiting:
+            raise UserError(f"a prediction with id {id!r} is already waiting for its label")
+        bare = lower is upper is scale is weight is probs is None
+        if bare and self._plain and isinstance(value, float | int) and -1e308 < value < 1e308:
+            fields: Any = (value, nan, nan, nan, nan)
+        else:
+            given = dict(value=value, lower=lower, upper=upper, scale=scale, weight=weight, probs=probs)
+            fields, probs = self._checked(given)
+        if len(self._waiting) >= self._max_waiting:
+            self._release(self._waiting.popitem(last=False)[1])
+        if not self._free:
+            self._add_tickets(1)
+        self._waiting[object() if id is None else id] = ticket = self._free.pop()
+        low, high, center, status = self._issue(ticket, *fields)
+        if self._numeric and self._one_level:
+            return tuple.__new__(Interval, (low, high, center, _STATUSES[status]))
+        if probs is not None:
+            self._probs[ticket] = dict(probs)
+        published = self._store.tickets.published[ticket].tolist()
+        answers = [self._answer(ticket, center, *level) for level in published]
+        return answers[0] if self._one_level else answers
+
+    def update(self, label: Any, id: str | int | None = None) -> Any:
+        """Learn the label of the prediction with this `id`, or of the oldest one waiting.
+
+        Returns whether it was covered; for a list of levels, a list, with `None` for one added meanwhile.
+        """
+        if not self._waiting or (id is not None and id not in self._waiting):
+            raise UserError(f"no prediction{'' if id is None else f' with id {id!r}'} is waiting for a label")
+        if not self._numeric:
+            label = classes.true_classes(label)
+        elif not (isinstance(label, float) and -inf < label < inf):
+            label = inputs.label(label)
+        ticket = self._waiting.popitem(False)[1] if id is None else self._waiting.pop(id)
+        if self._numeric:
+            covered = self._learn(ticket, label)
+            if self._one_level and covered:
+                self._free.append(ticket)
+                return True
+        else:
+            loss, probs = self._store.scoring.loss, self._probs[ticket]
+            rows = np.array(classes.loss_rows(loss, probs, label), float).reshape(-1, 2)
+            self._learn(ticket, classes.score_of(loss, probs, label), rows)
+        verdicts = [
+            self._covers(ticket, label, level) for level in self._store.tickets.published[ticket].tolist()
+        ]
+        self._release(ticket)
+        return verdicts[0] if self._one_level else verdicts
+
+    def run(
+        self,
+        values: ArrayLike,
+        labels: ArrayLike,
+        delay: int = 1,
+        *,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        weight: ArrayLike | None = None,
+    ) -> Bands:
+        """Intervals for a history in which each label became known `delay` rows later. NaN is no label.
+
+        Every label has been learnt on return.
+        """
+        if not isinstance(delay, int | np.integer) or delay < 1:
+            raise UserError("`delay` must be a whole number of rows, at least 1")
+        given = dict(value=values, lower=lower, upper=upper, scale=scale, weight=weight)
+        known = inputs.labels(labels)
+        columns = inputs.columns(given, known.shape)
+        self._settle(inputs.shape_for(self._rule, self._shape, given))
+        rows, levels = len(known), len(self._store.levels)
+        in_flight = max(1, min(delay, rows))
+        self._add_tickets(in_flight - len(self._free))
+        table = (rows, levels)
+        bands = Bands(np.empty(table), np.empty(table), np.empty(rows), np.empty(table, np.int8))
+        single.run(self._store.engine, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
+        return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
+
+    def snapshot(self) -> dict[str, Any]:
+        """A copy of all that was learnt and all that waits, for `Calibrator(snapshot=...)`."""
+        if self._shape is None:
+            return {}
+        waiting = [
+            [None if type(key) is object else key, ticket, dict(self._probs.get(ticket, {}))]
+            for key, ticket in self._waiting.items()
+        ]
+        return {"shape": int(self._shape), "store": self._store.snapshot(), "waiting": waiting}
+
+    def __reduce__(self) -> tuple[Callable[[], "Calibrator"], tuple[()]]:
+        settings = self._rule.model_dump(include=set(Rule.model_fields))
+        return functools.partial(
+            Calibrator, snapshot=self.snapshot(), max_waiting=self._max_waiting, **settings
+        ), ()
+
+    def _restore(self, snapshot: Mapping[str, Any]) -> None:
+        allowed = candidates(self._rule)
+        self._settle(
+            Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"]
+        )
+        for key, ticket, probs in snapshot["waiting"]:
+            self._waiting[object() if key is None else key] = ticket
+            self._probs[ticket] = dict(probs)
+        self._free = sorted(set(range(self._store.tickets_used)) - set(self._waiting.values()))
+
+    def _checked(self, given: dict[str, Any]) -> tuple[list[float], dict[str, float] | None]:
+        shape = inputs.shape_for(self._rule, self._shape, given)
+        fields = [float(field) for field in inputs.columns(given, ())]
+        probs = inputs.probabilities(given["probs"]) if shape == Shape.CLASSES else None
+        self._settle(shape)
+        return fields, probs
+
+    def _settle(self, shape: Shape, stored: dict[str, Any] | None = None) -> None:
+        if self._shape is None:
+            self._store = Store(self._rule, shape, stored)
+            if stored is None:
+                self._store.open(np.zeros(1, int))
+            self._shape, self._plain, self._numeric = shape, shape == Shape.RESIDUAL, shape != Shape.CLASSES
+
+    def _add_tickets(self, count: int) -> None:
+        if count > 0:
+            before = self._store.tickets_used
+            self._store.reserve(before + max(count, before))
+            self._free += range(before, self._store.tickets_used)
+            # The kernels were bound to the arrays that have just been replaced.
+            vars(self).pop("_issue", None)
+            vars(self).pop("_learn", None)
+
+    def _release(self, ticket: int) -> None:
+        self._free.append(ticket)
+        self._probs.pop(ticket, None)
+
+    @functools.cached_property
+    def _issue(self) -> Callable[..., Any]:
+        return single.bound(single.issue, self._store.engine, 0, nan, nan, nan, nan, nan)
+
+    @functools.cached_property
+    def _learn(self) -> Callable[..., Any]:
+        if self._numeric:
+            return single.bound(single.learn, self._store.engine, 0, nan)
+        return single.bound(single.learn_classes, self._store.engine, 0, nan, np.empty((0, 2)))
+
+    def _answer(
+        self, ticket: int, center: float, low: float, high: float, status: float
+    ) -> Interval | ClassSet:
+        if self._numeric:
+            return Interval(low, high, center, _STATUSES[int(status)])
+        chosen = classes.set_of(self._store.scoring.loss, self._probs[ticket], high)
+        return ClassSet(chosen, "empty" if status == Status.OK and not chosen else _STATUSES[int(status)])
+
+    def _covers(self, ticket: int, label: Any, published: list[float]) -> bool | None:
+        if published[-1] == NOT_PUBLISHED:
+            return None
+        if self._numeric:
+            return published[LOWER] <= label <= published[UPPER]
+        loss = self._store.scoring.loss
+        return classes.judge(loss, classes.set_of(loss, self._probs[ticket], published[UPPER]), label)[0]

@@ -1,0 +1,77 @@
+"""Checks on what a caller hands to `Calibrator`. Kernels trust their input."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from driftband.errors import UserError
+from driftband.operators.calibration.classes import class_name
+from driftband.operators.calibration.scores import Prediction, Shape, candidates, shape_problem
+from driftband.schemas.settings.calibration import Rule
+
+_FIELDS = {
+    Shape.RESIDUAL: {"value"},
+    Shape.SCALED: {"value", "scale"},
+    Shape.BAND: {"value", "lower", "upper"},
+    Shape.CLASSES: {"probs"},
+}
+
+
+def shape_for(rule: Rule, settled: Shape | None, given: Mapping[str, Any]) -> Shape:
+    """The shape of a prediction with these fields. A series keeps the shape of its first."""
+    present = {name for name, field in given.items() if field is not None}
+    allowed = candidates(rule) if settled is None else [settled]
+    for shape in reversed(allowed):
+        if _FIELDS[shape] <= present:
+            return shape
+    raise UserError(shape_problem(-1 - allowed[0]))
+
+
+def _numbers(name: str, given: Any) -> np.ndarray:
+    try:
+        return np.asarray(given, float)
+    except (TypeError, ValueError, OverflowError):
+        raise UserError(f"`{name}` must be numeric") from None
+
+
+def columns(given: Mapping[str, ArrayLike | None], shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """The fields of `Prediction`, as read-only arrays of this shape. One that was not given is NaN."""
+    found = {name: _numbers(name, field) for name in Prediction._fields if (field := given[name]) is not None}
+    for name, column in found.items():
+        if column.shape not in ((), shape):
+            raise UserError(f"`{name}` has shape {column.shape}, where {shape} is needed")
+        if not np.isfinite(column).all():
+            raise UserError(f"`{name}` must be finite")
+    if np.any(found.get("scale", 1) <= 0):
+        raise UserError("`scale` must be above zero")
+    if np.any(found.get("weight", 1) < 0):
+        raise UserError("`weight` must not be below zero")
+    if np.any(found.get("lower", -math.inf) > found.get("upper", math.inf)):
+        raise UserError("`lower` must not be above `upper`")
+    return tuple(np.broadcast_to(found.get(name, math.nan), shape) for name in Prediction._fields)
+
+
+def labels(given: ArrayLike) -> np.ndarray:
+    column = _numbers("labels", given)
+    if column.ndim != 1 or np.isinf(column).any():
+        raise UserError("`labels` must be one-dimensional, and finite or NaN")
+    return np.array(column)
+
+
+def label(given: Any) -> float:
+    number = _numbers("label", given)
+    if number.ndim or not np.isfinite(number):
+        raise UserError("`label` must be one finite number")
+    return float(number)
+
+
+def probabilities(given: Mapping[Any, float]) -> dict[str, float]:
+    if not isinstance(given, Mapping) or not given:
+        raise UserError("`probs` must map each class to its probability")
+    numbers = _numbers("probs", list(given.values()))
+    if numbers.ndim != 1 or not ((numbers >= 0) & (numbers <= 1)).all():
+        raise UserError("`probs` must lie between 0 and 1")
+    return dict(zip(map(class_name, given), numbers.tolist(), strict=True))

@@ -1,0 +1,33 @@
+"""`aci` with the step `step * t ** -0.6`, so that on steady data the radius settles on the true quantile."""
+
+from typing import NamedTuple
+
+from driftband.jit import inlined
+from driftband.operators.calibration.methods import recent, tracking
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
+from driftband.schemas.settings.calibration import MethodSettings
+
+
+class DecayOgd(NamedTuple):
+    step: float
+
+
+def plan(settings: MethodSettings, task: Task) -> Plan:
+    window = settings.window or recent.DEFAULT_WINDOW
+    return Plan(DecayOgd(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
+
+
+@inlined
+def learn(config: DecayOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
+    recent.remember(series, lesson)
+    for track in range(len(series.tracks)):
+        if tracking.start(series, track, lesson, config.step):
+            continue
+        state, decay = series.tracks[track], series.ages[track] ** -0.6
+        step = config.step * decay or tracking.own_step(series, track, memo, lesson, min(30 * decay, 3.0))
+        state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
+        state[RADIUS] = state[TRACKER]
+
+
+register(DecayOgd, tracking.issue_radius, learn)

@@ -1,0 +1,38 @@
+"""Error-quantified conformal inference: the tracker, nudged by how far the last score was from its radius."""
+
+import math
+from typing import NamedTuple
+
+from driftband.jit import inlined
+from driftband.operators.calibration.methods import recent, tracking
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER, UNIT
+from driftband.schemas.settings.calibration import MethodSettings
+
+
+class Eci(NamedTuple):
+    step: float
+
+
+def plan(settings: MethodSettings, task: Task) -> Plan:
+    window = settings.window or recent.DEFAULT_WINDOW
+    return Plan(Eci(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
+
+
+@inlined
+def learn(config: Eci, series: Series, memo: Memo, lesson: Lesson) -> None:
+    recent.remember(series, lesson)
+    for track in range(len(series.tracks)):
+        if tracking.start(series, track, lesson, config.step):
+            continue
+        state = series.tracks[track]
+        gap = tracking.score_of(series, track, lesson) - memo.radii[track]
+        step = tracking.range_step(series, track, memo, lesson, config.step)
+        if config.step == OWN_STEP:
+            gap = tracking.in_units(gap, state[UNIT], 50.0)
+        state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
+        tail = math.exp(-abs(gap))
+        state[RADIUS] = state[TRACKER] + step * (gap * tail / (1 + tail) ** 2)
+
+
+register(Eci, tracking.issue_radius, learn)

@@ -1,0 +1,38 @@
+"""Scale-free OGD: `aci`, with its step divided by the root of the summed squares of `err - a`."""
+
+import math
+from typing import NamedTuple
+
+from driftband.jit import inlined
+from driftband.operators.calibration.methods import recent, tracking
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
+from driftband.schemas.settings.calibration import MethodSettings
+
+SQUARES = tracking.FIELDS
+
+
+class SfOgd(NamedTuple):
+    step: float
+
+
+def plan(settings: MethodSettings, task: Task) -> Plan:
+    window = settings.window or recent.DEFAULT_WINDOW
+    return Plan(SfOgd(settings.step or OWN_STEP), per_track=SQUARES + 1, window=window)
+
+
+@inlined
+def learn(config: SfOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
+    recent.remember(series, lesson)
+    for track in range(len(series.tracks)):
+        state, excess = series.tracks[track], lesson.losses[track] - series.miss_rates[track]
+        state[SQUARES] += excess**2
+        if tracking.start(series, track, lesson, config.step) or state[SQUARES] == 0:
+            continue
+        root = math.sqrt(state[SQUARES])
+        step = config.step / root or tracking.own_step(series, track, memo, lesson, 4 / max(root, 1.0))
+        state[TRACKER] += step * excess
+        state[RADIUS] = state[TRACKER]
+
+
+register(SfOgd, tracking.issue_radius, learn)

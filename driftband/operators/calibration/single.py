@@ -1,0 +1,71 @@
+"""The kernels of `Calibrator`, which has one series in slot 0."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from driftband.jit import kernel
+from driftband.operators.calibration import driver
+from driftband.operators.calibration.scores import Prediction
+from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, Engine
+
+
+def bound(function: Any, engine: Engine, *example: Any) -> Callable[..., Any]:
+    """A kernel with `engine` filled in, for arguments typed like `example`.
+
+    Working out the types on every call would take longer than the kernel does.
+    """
+    return functools.partial(function.compile(tuple(map(numba.typeof, (engine, *example)))), engine)
+
+
+@kernel
+def issue(
+    engine: Engine, ticket: int, value: float, lower: float, upper: float, scale: float, weight: float
+) -> tuple[float, float, float, int]:
+    """Returns the lowest level's bounds, centre and status."""
+    driver.issue(engine, np.int64(0), ticket, Prediction(value, lower, upper, scale, weight))
+    first = engine.tickets.published[ticket, 0]
+    return first[LOWER], first[UPPER], engine.tickets.facts[ticket, CENTER], int(first[STATUS])
+
+
+@kernel
+def learn(engine: Engine, ticket: int, label: float) -> bool:
+    """Returns whether the lowest level covered."""
+    driver.learn(engine, np.int64(0), ticket, label, engine.tickets.radii[:0])
+    first = engine.tickets.published[ticket, 0]
+    return first[LOWER] <= label <= first[UPPER]
+
+
+@kernel
+def learn_classes(engine: Engine, ticket: int, score: float, classes: np.ndarray) -> None:
+    driver.learn(engine, np.int64(0), ticket, score, classes)
+
+
+@kernel
+def run(
+    engine: Engine,
+    ring: np.ndarray,
+    given: tuple[np.ndarray, ...],
+    labels: np.ndarray,
+    out: tuple[np.ndarray, ...],
+) -> None:
+    """Issue each row, learning each label `len(ring)` rows later. `ring` has free tickets."""
+    values, lowers, uppers, scales, weights = given
+    lower, upper, center, status = out
+    place = 0
+    for row in range(len(labels) + len(ring)):
+        ticket, known = ring[place], row - len(ring)
+        place = place + 1 if place + 1 < len(ring) else 0
+        if known >= 0 and not math.isnan(labels[known]):
+            driver.learn(engine, np.int64(0), ticket, labels[known], engine.tickets.radii[:0])
+        if row < len(labels):
+            prediction = Prediction(values[row], lowers[row], uppers[row], scales[row], weights[row])
+            driver.issue(engine, np.int64(0), ticket, prediction)
+            center[row], published = engine.tickets.facts[ticket, CENTER], engine.tickets.published[ticket]
+            for level in range(len(published)):
+                lower[row, level], upper[row, level] = published[level, LOWER], published[level, UPPER]
+                status[row, level] = published[level, STATUS]
