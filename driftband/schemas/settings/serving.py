@@ -1,11 +1,96 @@
-"""The live view, metrics, and delivery of alerts to people."""
+"""The live view, metrics, logs, and delivery of alerts to people."""
 
-from driftband.schemas.settings.base import Section
+import re
+from datetime import timedelta
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from driftband.schemas.settings.base import Duration, Section
+
+DEFAULT_PORT = 8470
+
+
+def _check_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    if not re.fullmatch(r"https?://[!-~]+", text) or not urlsplit(text).hostname or urlsplit(text).port == 0:
+        raise ValueError("write a URL that starts with http:// or https://")
+    return url
+
+
+def _check_header(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[ -~]*", value.get_secret_value()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return value
+
+
+SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class HttpSettings(Section):
-    pass
+    """The live view, metrics and probes. They are read-only and have no password."""
+
+    host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
+    port: int | None = Field(
+        None,
+        ge=1,
+        le=65_528,
+        description="The port of a machine's first process; its others take the next ones. "
+        f"Left out: {DEFAULT_PORT}, or any free port if that is taken.",
+    )
+    public_url: str | None = Field(
+        None, description="Where people reach the live view, for the link in a page. Left out: this listener."
+    )
+    history: int = Field(
+        1_000_000,
+        ge=0,
+        description="Outcomes kept for the live charts, or ten a stream if that is more. 0 keeps none.",
+    )
+    stalled_after: Duration = Field(
+        timedelta(minutes=3), description="`/healthz` fails once the dataflow has not turned for this long."
+    )
+    stream_metrics: list[str] = Field(
+        default_factory=list, max_length=1_000, description="Streams that get Prometheus series of their own."
+    )
 
 
 class NotifySettings(Section):
-    pass
+    """Delivery of alerts to people, grouped into incidents. Off until a URL is given."""
+
+    alertmanager: list[SecretUrl] | SecretUrl = Field(
+        default_factory=list, description="Alertmanager's base URL, or one for each member of its cluster."
+    )
+    webhook: list[SecretUrl] | SecretUrl = Field(
+        default_factory=list, description="A URL, or several, to which incidents are posted as JSON."
+    )
+    headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_check_header)]] = Field(
+        default_factory=dict, description="Sent to every URL, such as `Authorization`."
+    )
+    severity: Literal["page", "warning"] = Field("page", description="The least severity to deliver.")
+    group_wait: Duration = Field(
+        timedelta(seconds=10), description="How long a new incident gathers alerts before it is sent."
+    )
+    group_gap: Duration = Field(
+        timedelta(minutes=5), description="An alert joins an open incident whose last alert is this recent."
+    )
+    settle: Duration = Field(
+        timedelta(minutes=2), description="An incident resolves once it has had no open alert for this long."
+    )
+    repeat: Duration = Field(
+        timedelta(hours=4), description="How often a webhook is reminded of an open incident."
+    )
+
+    def urls(self, kind: Literal["alertmanager", "webhook"]) -> list[str]:
+        given = getattr(self, kind)
+        return [url.get_secret_value() for url in (given if isinstance(given, list) else [given])]
+
+
+class LogSettings(Section):
+    """Logs go to standard error."""
+
+    level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level shown.")
+    format: Literal["json", "text"] | None = Field(
+        None, description="Left out: `text` on a terminal, else `json`, one object a line."
+    )

@@ -1,0 +1,61 @@
+"""Every open alert, and the latest resolved ones."""
+
+import itertools
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from driftband.schemas.notices import Alert
+
+_RESOLVED_KEPT = 50_000
+
+
+class Entry(NamedTuple):
+    change: int
+    alert: Alert  # as it fired
+    resolved_ts: int | None
+
+    def plain(self) -> dict[str, Any]:
+        state = "firing" if self.resolved_ts is None else "resolved"
+        return self.alert.model_dump(exclude_none=True) | {"state": state, "resolved_ts": self.resolved_ts}
+
+
+class AlertLog:
+    """Entries are in order of their last change, and changes are numbered, so a reader can follow along."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._resolved: deque[str] = deque()
+        self._open: Counter[tuple[str, str]] = Counter()
+        self._changes = 0
+        self._lock = threading.Lock()
+
+    def record(self, alerts: Iterable[Alert]) -> None:
+        with self._lock:
+            for alert in alerts:
+                self._changes += 1
+                before = self._entries.pop(alert.alert_id, None)
+                if before and before.resolved_ts is None:
+                    self._open[before.alert.kind, before.alert.severity] -= 1
+                if alert.state == "firing":
+                    self._open[alert.kind, alert.severity] += 1
+                    self._entries[alert.alert_id] = Entry(self._changes, alert, None)
+                else:
+                    fired = before.alert if before else alert
+                    self._entries[alert.alert_id] = Entry(self._changes, fired, alert.ts)
+                    self._resolved.append(alert.alert_id)
+            while len(self._resolved) > _RESOLVED_KEPT:
+                self._entries.pop(self._resolved.popleft(), None)
+
+    def entries(self, after: int = 0) -> list[Entry]:
+        """Those that changed since change number `after`, oldest first."""
+        with self._lock:
+            return list(itertools.takewhile(lambda e: e.change > after, reversed(self._entries.values())))[
+                ::-1
+            ]
+
+    def open_counts(self) -> list[tuple[str, str, int]]:
+        """Kind, severity and count."""
+        with self._lock:
+            return [(*key, count) for key, count in self._open.items()]

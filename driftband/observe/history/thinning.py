@@ -1,0 +1,146 @@
+"""Drops outcomes from a log while keeping what a chart must show.
+
+A row that stays is a real outcome, and takes over the counts of the rows dropped before it, so coverage
+between any two rows stays exact. Each series keeps an even sample, the worst miss of every stretch, its
+latest rows, and every row near an alert.
+"""
+
+import numpy as np
+
+from driftband.jit import kernel
+
+ROW = np.dtype(
+    [
+        ("stream", np.int64),  # the hash of its name
+        ("ts", np.int64),
+        ("label", np.float64),
+        ("below", np.float32),  # label - lower: a difference stays precise in half the bytes
+        ("above", np.float32),  # upper - label
+        ("outcomes", np.uint32),  # this one and those dropped just before it
+        ("misses", np.uint32),
+        ("variant", np.int32),  # stands for a model, horizon and level
+        ("covered", np.bool_),
+        ("alerted", np.bool_),  # an alert fired on this label
+    ],
+    align=True,
+)
+_PROGRESS = np.dtype(
+    [
+        ("stride", np.int64),
+        ("passed", np.int64),
+        ("stretch_end", np.int64),
+        ("worst_row", np.int64),
+        ("worst_by", np.float64),
+        ("after_alert", np.int64),
+    ]
+)
+
+FEWEST_ROWS = 10
+_AROUND_ALERT = 100
+_SAMPLES_A_STRETCH = 2
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+def thin(rows: np.ndarray, room: int, recent_share: float) -> int:
+    """Move about `room` rows to the front, in order, and return their number. Every series keeps some."""
+    series = np.empty(len(rows), np.int32)
+    cells = np.zeros(1 << (2 * len(rows)).bit_length(), np.int32)
+    sizes, outcomes = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    count = _number_series(rows, cells, series, sizes, outcomes)
+    sizes, outcomes = sizes[:count], outcomes[:count]
+
+    alerts = np.flatnonzero(rows["alerted"])[::-1][: room // (8 * _AROUND_ALERT) + 1]
+    quota = max(_fair_share(sizes, room - 2 * _AROUND_ALERT * len(alerts)), FEWEST_ROWS)
+    recent = max(int(quota * recent_share), FEWEST_ROWS if recent_share else 1)
+    samples = max((quota - recent) * _SAMPLES_A_STRETCH / (_SAMPLES_A_STRETCH + 1), 1e-3)
+
+    progress = np.zeros(count, _PROGRESS)
+    # A power of two, so that each sample is part of the one before.
+    progress["stride"] = 2 ** np.ceil(np.log2(np.maximum(outcomes / samples, 1)))
+    latest = np.where(sizes <= quota, sizes, recent)
+    oldest_alert = alerts[-1] if len(alerts) else len(rows)
+    keep = np.zeros(len(rows), np.bool_)
+    _mark(rows, series, progress, latest, oldest_alert, keep)
+    return _compact(rows, series, keep, np.zeros((count, 2), np.int64))
+
+
+def _fair_share(sizes: np.ndarray, room: int) -> int:
+    """The largest cap on every size under which they all fit."""
+    ascending = np.sort(sizes)
+    shares = (room - (np.cumsum(ascending) - ascending)) // np.arange(len(sizes), 0, -1)
+    return int(shares.max(initial=0))
+
+
+@kernel
+def _number_series(
+    rows: np.ndarray, cells: np.ndarray, series: np.ndarray, sizes: np.ndarray, outcomes: np.ndarray
+) -> int:
+    """`cells` is a hash table of each series' first row, plus one."""
+    count, mask = 0, len(cells) - 1
+    for index in range(len(rows)):
+        row = rows[index]
+        cell = np.int64((np.uint64(row.stream + row.variant) * _SCRAMBLE) >> np.uint64(32)) & mask
+        while cells[cell]:
+            first = rows[cells[cell] - 1]
+            if first.stream == row.stream and first.variant == row.variant:
+                break
+            cell = (cell + 1) & mask
+        if not cells[cell]:
+            cells[cell], series[index] = index + 1, count
+            count += 1
+        number = series[index] = series[cells[cell] - 1]
+        sizes[number] += 1
+        outcomes[number] += row.outcomes
+    return count
+
+
+@kernel
+def _mark(
+    rows: np.ndarray,
+    series: np.ndarray,
+    progress: np.ndarray,
+    latest: np.ndarray,
+    oldest_alert: int,
+    keep: np.ndarray,
+) -> None:
+    for index in range(len(rows)):
+        row, at = rows[index], progress[series[index]]
+        before = at.passed
+        at.passed += row.outcomes
+        if at.passed > at.stretch_end:
+            at.stretch_end = ((at.passed - 1) | (at.stride * _SAMPLES_A_STRETCH - 1)) + 1
+            at.worst_by = -1.0
+        missed_by = max(-min(row.below, row.above), 0.0)
+        if not row.covered and missed_by > at.worst_by:
+            if at.worst_by >= 0 and at.worst_row >= 0:
+                keep[at.worst_row] = False
+            at.worst_by, at.worst_row, keep[index] = missed_by, index, True
+        if row.alerted and index >= oldest_alert:
+            at.after_alert = _AROUND_ALERT
+        if at.after_alert > 0 or before == 0 or (before ^ at.passed) >= at.stride:
+            keep[index] = True
+            if at.worst_row == index:
+                at.worst_row = -1
+        at.after_alert -= 1
+
+    for index in range(len(rows) - 1, -1, -1):
+        number = series[index]
+        if rows[index].alerted and index >= oldest_alert:
+            latest[number] = max(latest[number], _AROUND_ALERT)
+        keep[index] |= latest[number] > 0
+        latest[number] -= 1
+
+
+@kernel
+def _compact(rows: np.ndarray, series: np.ndarray, keep: np.ndarray, carried: np.ndarray) -> int:
+    kept = 0
+    for index in range(len(rows)):
+        number = series[index]
+        carried[number, 0] += rows[index].outcomes
+        carried[number, 1] += rows[index].misses
+        if keep[index]:
+            rows[kept] = rows[index]
+            rows[kept].outcomes, rows[kept].misses = carried[number, 0], carried[number, 1]
+            carried[number, 0] = carried[number, 1] = 0
+            kept += 1
+    return kept

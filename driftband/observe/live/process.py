@@ -1,0 +1,90 @@
+"""What one process knows. Every answer is ready for JSON, because a peer may be the one asking."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from driftband.observe.alert_log import AlertLog
+from driftband.observe.history import History
+from driftband.observe.live.vitals import Vitals
+from driftband.observe.ranking import by_stream, totals, worst_first, worst_streams
+from driftband.schemas.batches import Results, Standings
+from driftband.schemas.notices import Alert
+from driftband.schemas.settings import Settings
+
+_SHARDS = 8
+_NEWS_AT_ONCE = 5_000
+_ALERTS_A_STREAM = 200
+
+
+class Watched(Protocol):
+    """The part of a shard that other threads may read."""
+
+    def standings(self) -> Standings: ...
+    def open_alerts(self) -> list[Alert]: ...
+
+
+class Process:
+    QUESTIONS = ("vitals", "streams", "stream", "news")
+
+    def __init__(self, settings: Settings, number: int, shards: Mapping[int, Watched]) -> None:
+        self.counters = Vitals(settings)
+        self._settings, self._number, self._shards = settings, number, shards
+        self._alerts = AlertLog()
+        self._histories: dict[int, History] = {}
+        # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
+        self._ranking = threading.Lock()
+
+    def observe(self, results: Results) -> None:
+        if results.shard not in self._histories:
+            self._histories[results.shard] = History(self._settings.http.history // _SHARDS, recent_share=0.5)
+            self._alerts.record(self._shards[results.shard].open_alerts())
+            # The books outlive a restart, but a counter that did would look like a burst to Prometheus.
+            self.counters.books_at_start += results.books
+        self._histories[results.shard].observe(results)
+        self.counters.observe(results)
+        if results.alerts:
+            self._alerts.record(results.alerts)
+
+    def vitals(self, with_streams: str = "") -> dict[str, Any]:
+        chosen = set(self._settings.http.stream_metrics) if with_streams else set()
+        return self.counters.read() | {
+            "process": self._number,
+            "open_alerts": self._alerts.open_counts(),
+            "streams": self._ranked(len(chosen), lambda name: name in chosen)["streams"] if chosen else [],
+        }
+
+    def streams(self, limit: str, find: str) -> dict[str, Any]:
+        wanted = find.lower()
+        return self._ranked(int(limit), (lambda name: wanted in name.lower()) if find else None)
+
+    def stream(self, name: str) -> dict[str, Any]:
+        series = [s for history in list(self._histories.values()) for s in history.series(history.rows(name))]
+        alerts = [entry for entry in self._alerts.entries() if entry.alert.stream == name]
+        return {"series": series, "alerts": [entry.plain() for entry in alerts[-_ALERTS_A_STREAM:]]}
+
+    def news(self, after: str) -> dict[str, Any]:
+        entries = self._alerts.entries(int(after))
+        batch = entries[:_NEWS_AT_ONCE]
+        return {
+            "alerts": [entry.plain() for entry in batch],
+            "change": batch[-1].change if batch else int(after),
+            "complete": len(batch) == len(entries) and self.counters.read()["turning"],
+        }
+
+    def _ranked(self, limit: int, wanted: Any) -> dict[str, Any]:
+        rows, levels, count = [], [], 0
+        with self._ranking:
+            alerts = by_stream(self._alerts.entries())
+            for shard in list(self._shards.values()):
+                standings = shard.standings()
+                levels += totals(standings)
+                if wanted:
+                    standings = standings.take(
+                        np.fromiter(map(wanted, standings.stream), bool, len(standings))
+                    )
+                count += len(standings)
+                rows += worst_streams(standings, alerts, limit)
+        return {"streams": worst_first(rows)[:limit], "levels": levels, "stream_count": count}

@@ -1,0 +1,78 @@
+"""One process's counters and pulse."""
+
+import resource
+import time
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from driftband.schemas.batches import Books, Results
+from driftband.schemas.settings import Settings
+
+_READY_WITHIN_SECONDS = 30
+
+
+class Vitals:
+    """Written by the dataflow and the notifier; other threads read copies."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.books: dict[int, Books] = {}
+        self.books_at_start = Books()
+        self.input: dict[str, int] = {}
+        self.deliveries: Counter[str] = Counter()
+        self.snapshots, self.snapshot_seconds = 0, 0.0
+        self._levels = sorted({level for rule in settings.rules().values() for level in rule.levels})
+        self._outcomes, self._covered = dict.fromkeys(self._levels, 0), dict.fromkeys(self._levels, 0)
+        self._fired: Counter[tuple[str, str]] = Counter()
+        self._stalled_after = settings.http.stalled_after.total_seconds()
+        self._began = time.monotonic()
+        self._turned: float | None = None
+        self._waiting: tuple[str, float] | None = None
+
+    def observe(self, results: Results) -> None:
+        self._turned = time.monotonic()
+        self.books[results.shard] = results.books
+        for batch in results.outcomes:
+            for level in self._levels:
+                covered = batch.covered if len(self._levels) == 1 else batch.covered[batch.level == level]
+                self._outcomes[level] += len(covered)
+                self._covered[level] += int(np.count_nonzero(covered))
+        for alert in results.alerts:
+            self._fired[alert.kind, alert.severity] += alert.state == "firing"
+
+    def on_input(self, lag: int, unreadable: int, waiting_for: str | None) -> None:
+        now = time.monotonic()
+        if self._waiting:
+            # Time spent waiting does not count towards a stall.
+            self._began = now
+        self._waiting = (waiting_for, now) if waiting_for else None
+        at_start = self.input.get("unreadable_at_start", unreadable)
+        self.input = {"lag": lag, "unreadable": unreadable, "unreadable_at_start": at_start}
+
+    def read(self) -> dict[str, Any]:
+        now, waiting, usage = time.monotonic(), self._waiting, resource.getrusage(resource.RUSAGE_SELF)
+        return {
+            "books": asdict(sum(list(self.books.values()), Books())),
+            "books_at_start": asdict(self.books_at_start),
+            "input": self.input,
+            "outcomes": [(level, self._outcomes[level], self._covered[level]) for level in self._levels],
+            "fired": [(*key, count) for key, count in list(self._fired.items())],
+            "deliveries": dict(self.deliveries),
+            "snapshots": self.snapshots,
+            "snapshot_seconds": self.snapshot_seconds,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
+            "turning": self._turned is not None and now - self._turned < _READY_WITHIN_SECONDS,
+            "stalled": now - max(self._turned or 0, self._began) > self._stalled_after,
+            # A reader that no longer says that it waits is itself stuck.
+            "waiting_for": waiting[0] if waiting and now - waiting[1] < self._stalled_after else None,
+        }
+
+
+def condition(vitals: list[dict[str, Any]], waiting_for: str | None) -> str:
+    if waiting_for:
+        return f"waiting for {waiting_for}"
+    if any(process["stalled"] for process in vitals):
+        return "stalled"
+    return "running" if all(process["turning"] for process in vitals) else "starting or busy"

@@ -1,0 +1,101 @@
+"""Delivery of alerts to people. Process 0 follows every process's alerts, on a thread of its own."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+import orjson
+
+from driftband.observe.live.peers import Unreachable, write_whole
+from driftband.observe.live.pipeline import Pipeline
+from driftband.observe.notify.incidents import Incidents
+from driftband.observe.notify.targets import Alertmanager, Target, Webhook
+from driftband.schemas.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_UNDELIVERED_KEPT = 100
+
+
+class Notifier:
+    def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str) -> None:
+        self._settings, self._pipeline = settings, pipeline
+        self._targets: list[Target] = [
+            *(Alertmanager(url, settings, view_url) for url in settings.notify.urls("alertmanager")),
+            *(Webhook(url, settings, view_url) for url in settings.notify.urls("webhook")),
+        ]
+        self._file = pipeline.peers.folder / "incidents.json"
+        self._stored: Any = None
+        try:
+            self._incidents = Incidents(settings.notify, orjson.loads(self._file.read_bytes()))
+        except (OSError, ValueError, TypeError, KeyError):
+            # The shards hold the open alerts, so all that is lost is how they were grouped.
+            self._incidents = Incidents(settings.notify, [])
+        self._changes = dict.fromkeys(pipeline.peers.everyone, 0)
+        self._heard = dict.fromkeys(pipeline.peers.everyone, time.time())
+        self._lost: set[int] = set()
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(1):
+            self.turn()
+        self.turn(last=True)
+
+    def turn(self, last: bool = False) -> None:
+        try:
+            complete = all([self._follow(process) for process in self._pipeline.peers.everyone])
+            self._incidents.advance(time.time(), complete)
+            for incident in self._incidents.all if last else []:
+                incident.announced = True
+            self._deliver()
+            self._store()
+        except Exception:
+            log.exception("alert delivery failed; will retry")
+
+    def _follow(self, process: int) -> bool:
+        now = time.time()
+        try:
+            news = self._pipeline.ask(process, "news", after=self._changes[process])
+        except Unreachable as error:
+            if now - self._heard[process] > self._settings.http.stalled_after.total_seconds():
+                self._lost.add(process)
+                self._incidents.add(_lost_process(process, "firing", error), now)
+            return False
+        if process in self._lost:
+            self._lost.remove(process)
+            self._incidents.add(_lost_process(process, "resolved"), now)
+        for alert in news["alerts"]:
+            self._incidents.add(alert, now)
+        self._changes[process], self._heard[process] = news["change"], now
+        return bool(news["complete"])
+
+    def _deliver(self) -> None:
+        settle = self._settings.notify.settle.total_seconds()
+        for target in self._targets:
+            for incident in self._incidents.all:
+                if result := target.tell(incident, time.time(), settle):
+                    self._pipeline.own.counters.deliveries[result] += 1
+        resolved = [incident for incident in self._incidents.all if incident.resolved]
+        for age, incident in enumerate(reversed(resolved)):
+            if age >= _UNDELIVERED_KEPT or all(target.is_done_with(incident) for target in self._targets):
+                self._incidents.all.remove(incident)
+                for target in self._targets:
+                    target.forget(incident)
+
+    def _store(self) -> None:
+        """So that a restart neither pages for an incident twice nor leaves it open for ever."""
+        outline = [(i.id, i.count, len(i.members), i.resolved) for i in self._incidents.all]
+        if outline != self._stored:
+            write_whole(self._file, orjson.dumps(self._incidents.all))
+            self._stored = outline
+
+
+def _lost_process(process: int, state: str, error: Exception | None = None) -> dict[str, Any]:
+    """Silence from a process must not pass for health."""
+    return {
+        "alert_id": f"process-{process}",
+        "stream": f"process {process}",
+        "severity": "page",
+        "state": state,
+        "message": f"The alerts of process {process} cannot be delivered: {error}.",
+    }

@@ -1,0 +1,79 @@
+"""The table of streams, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from driftband.observe.alert_log import Entry
+from driftband.schemas.batches import NO_TIME, NS_PER_MS, Standings
+
+# Each outweighs all that follows it.
+_OPEN = {"page": 2e6, "warning": 1e6}
+_PAST_ALERT, _MOST_PAST_ALERTS = 1e3, 999
+_NOTHING_JOINS, _LARGEST_SHORTFALL = 500, 400
+
+
+def by_stream(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    grouped = defaultdict(list)
+    for entry in entries:
+        grouped[entry.alert.stream].append(entry)
+    return dict(grouped)
+
+
+def worst_streams(standings: Standings, alerts: dict[str, list[Entry]], limit: int) -> list[dict[str, Any]]:
+    """Open pages lead, then open warnings, past alerts, streams that never join, and low coverage."""
+    judged, level = standings.judged, standings.level
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # In standard errors, so that three misses in five labels do not top the table.
+        shortfall = (judged * level - standings.covered) / np.sqrt(judged * level * (1 - level))
+    concern = np.nan_to_num(shortfall).clip(-_LARGEST_SHORTFALL, _LARGEST_SHORTFALL)
+    concern[(standings.matched == 0) & (np.minimum(standings.predictions, standings.labels) > 1)] = (
+        _NOTHING_JOINS
+    )
+    if alerts:
+        weights = {stream: _weight(entries) for stream, entries in alerts.items()}
+        concern += [weights.get(stream, 0) for stream in standings.stream.tolist()]
+
+    worst = np.argpartition(-concern, limit)[:limit] if limit < len(concern) else np.arange(len(concern))
+    columns = {name: column.tolist() for name, column in standings.take(worst).columns().items()}
+    columns["concern"] = concern[worst].round(3).tolist()
+    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    return worst_first([_completed(row, alerts.get(row["stream"], [])) for row in rows])
+
+
+def worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: (-row["concern"], row["stream"]))
+
+
+def _weight(entries: list[Entry]) -> float:
+    severest = max((_OPEN[e.alert.severity] for e in entries if e.resolved_ts is None), default=0)
+    return severest + _PAST_ALERT * min(len(entries), _MOST_PAST_ALERTS)
+
+
+def _completed(row: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
+    return row | {
+        "coverage": row["covered"] / row["judged"] if row["judged"] else None,
+        "match_rate": row["matched"] / row["predictions"] if row["predictions"] else None,
+        "last_ts": None if row["last_ts"] == NO_TIME else row["last_ts"] // NS_PER_MS,
+        "alerts": len(entries),
+        "open": [
+            {"kind": e.alert.kind, "severity": e.alert.severity, "message": e.alert.message}
+            for e in entries
+            if e.resolved_ts is None
+        ],
+    }
+
+
+def totals(standings: Standings) -> list[dict[str, Any]]:
+    """Labels judged and covered, at each level that streams are ranked by."""
+    levels = np.unique(standings.level[standings.judged > 0]).tolist()
+    return [
+        {
+            "level": level,
+            "judged": int(standings.judged[standings.level == level].sum()),
+            "covered": int(standings.covered[standings.level == level].sum()),
+        }
+        for level in levels
+    ]

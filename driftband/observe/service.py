@@ -1,0 +1,69 @@
+"""Everything that watches one process of `run`, on threads beside the dataflow."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Mapping
+from typing import Self
+
+from driftband.errors import UserError
+from driftband.observe.live.peers import Peers, is_loopback
+from driftband.observe.live.pipeline import Pipeline
+from driftband.observe.live.process import Process, Watched
+from driftband.observe.live.server import listen
+from driftband.observe.notify import Notifier
+from driftband.schemas.batches import Results
+from driftband.schemas.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_LAST_DELIVERY_SECONDS = 5
+
+
+class Service:
+    def __init__(
+        self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, Watched]
+    ) -> None:
+        """`hosts` has each process's host. `shards` are this process's, and may be filled in later."""
+        self._settings, self._peers = settings, Peers(settings, hosts, process)
+        self._own = Process(settings, process, shards)
+        self._notifies = bool(settings.notify.alertmanager or settings.notify.webhook)
+        if self._notifies and len(set(self._peers.hosts)) > 1 and is_loopback(settings.http.host):
+            raise UserError(
+                "process 0 delivers the alerts of all machines, so it must reach them: "
+                "set http.host to an address on the cluster's private network"
+            )
+
+    def __enter__(self) -> Self:
+        pipeline = Pipeline(self._settings.name, self._own, self._peers)
+        with contextlib.ExitStack() as stack:
+            server = stack.enter_context(listen(self._settings.http, pipeline))
+            threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
+            stack.callback(server.shutdown)
+            self.address = self._peers.announce(server.server_address[1])
+            stack.callback(self._peers.withdraw, self.address)
+            if self._peers.process == 0:
+                view_url = (self._settings.http.public_url or self.address.url).rstrip("/")
+                log.info("the live view is at %s", view_url)
+                if self._notifies:
+                    notifier, stop = Notifier(self._settings, pipeline, view_url), threading.Event()
+                    thread = threading.Thread(target=notifier.run, args=(stop,), name="notify", daemon=True)
+                    thread.start()
+                    stack.callback(thread.join, _LAST_DELIVERY_SECONDS)
+                    stack.callback(stop.set)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def observe(self, results: Results) -> None:
+        """Takes every batch of every shard. The empty ones of an idle pipeline are its pulse."""
+        self._own.observe(results)
+
+    def on_input(self, lag: int, unreadable: int, waiting_for: str | None) -> None:
+        self._own.counters.on_input(lag, unreadable, waiting_for)
+
+    def on_snapshot(self, seconds: float) -> None:
+        self._own.counters.snapshots += 1
+        self._own.counters.snapshot_seconds += seconds
