@@ -191,3 +191,27 @@ class Results:
     outcomes: list[Outcomes] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+
+    def chosen_outcomes(self, which: str) -> list[Outcomes]:
+        """The outcomes that the `outcomes` setting publishes."""
+        if which == "misses":
+            return [
+                batch.take(rows) for batch in self.outcomes if len(rows := np.flatnonzero(~batch.covered))
+            ]
+        return self.outcomes if which == "all" else []
+
+
+@dataclass(slots=True)
+class Standings(Columns):
+    """One row for each stream, over its whole life. Coverage is at its lowest level, past warm-up."""
+
+    stream: np.ndarray
+    predictions: np.ndarray
+    labels: np.ndarray
+    matched: np.ndarray  # predictions that met their label and were learnt from
+    waiting: np.ndarray  # predictions that have not yet
+    judged: np.ndarray
+    covered: np.ndarray
+    level: np.ndarray
+    mean_width: np.ndarray  # of finite intervals, or the mean size of class sets; NaN before the first
+    last_ts: np.ndarray

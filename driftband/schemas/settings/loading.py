@@ -25,9 +25,9 @@ def load_settings(path: Path | None = None, flags: Mapping[str, Any] | None = No
     for key, value in (flags or {}).items():
         if value is not None:
             table = overlay(table, (_from_text if isinstance(value, str) else _nest)(key.split("."), value))
-    client = table.get("kafka", {}).get("client") if isinstance(table.get("kafka"), dict) else None
-    if isinstance(client, dict):
-        table["kafka"]["client"] = _flatten(client)
+    for section in (table.get("kafka"), table.get("registry")):
+        if isinstance(section, dict) and isinstance(section.get("client"), dict):
+            section["client"] = _flatten(section["client"])
     return parse_settings(table)
 
 

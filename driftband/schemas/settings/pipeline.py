@@ -63,6 +63,13 @@ class StateSettings(Section):
     snapshot_interval: Duration | None = Field(
         None, description="Time between snapshots. Left out: 10 s, growing with their cost."
     )
+    recover: bool = Field(
+        False,
+        description="Go on from a missing or outdated state folder, accepting that calibration may be lost.",
+    )
+    on_changed_method: Literal["stop", "relearn"] = Field(
+        "stop", description="What to do with streams whose stored calibration does not fit the settings."
+    )
     max_streams: int = Field(
         1_200_000, ge=8, description="Past this, the streams most overdue by their own rhythm are evicted."
     )

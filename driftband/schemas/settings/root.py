@@ -67,8 +67,18 @@ class Settings(Rule):
         shared = self.model_dump(include=set(Rule.model_fields), exclude_unset=True)
         rules: dict[str, Rule] = {}
         for override in [*self.streams, StreamOverride(match="*")]:
-            rules.setdefault(override.match, Rule.model_validate(overlay(shared, override.model_extra or {})))
+            changes = override.model_extra or {}
+            # One method's options mean something else, or nothing, to another.
+            named = changes["method"].get("name") if isinstance(changes.get("method"), dict) else None
+            base = shared if named in (None, self.method.name) else shared | {"method": {}}
+            rules.setdefault(override.match, Rule.model_validate(overlay(base, changes)))
         return rules
+
+    @model_validator(mode="after")
+    def _forecasts_in_time_join_by_time(self) -> Self:
+        if self.forecast and self.forecast.in_time and "by" not in self.join.model_fields_set:
+            object.__setattr__(self, "join", self.join.model_copy(update={"by": "next"}))
+        return self
 
     @model_validator(mode="after")
     def _overrides_are_valid(self) -> Self:

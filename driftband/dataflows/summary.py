@@ -1,0 +1,88 @@
+"""Totals over a whole replay or demo."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from driftband.schemas.batches import Books, Outcomes, Results, Status
+from driftband.schemas.notices import Reject
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._books: dict[int, Books] = {}
+        self._unreadable = self._intervals = self._rejects = 0
+        self._levels: dict[float, Counter[str]] = defaultdict(Counter)
+        self._alerts = Counter[str]()
+        self.first_reject: Reject | None = None
+
+    @property
+    def books(self) -> Books:
+        return sum(self._books.values(), Books(unreadable=self._unreadable))
+
+    def count_unreadable(self, count: int) -> None:
+        self._unreadable += count
+
+    def observe(self, results: Results) -> None:
+        self._books[results.shard] = results.books
+        self._intervals += sum(map(len, results.intervals))
+        self._rejects += len(results.rejects)
+        self.first_reject = self.first_reject or next(iter(results.rejects), None)
+        self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")
+        for outcomes in results.outcomes:
+            self._count(outcomes)
+
+    def _count(self, outcomes: Outcomes) -> None:
+        if outcomes.classes is None:
+            with np.errstate(all="ignore"):
+                widths = outcomes.upper - outcomes.lower
+        else:
+            widths = np.array([len(classes or ()) for classes in outcomes.classes.tolist()], float)
+        for level in np.unique(outcomes.level).tolist():
+            judged = (outcomes.level == level) & (outcomes.status != Status.WARMUP)
+            finite = widths[judged & np.isfinite(widths)]
+            self._levels[level].update(
+                judged=int(judged.sum()),
+                covered=int(outcomes.covered[judged].sum()),
+                finite=len(finite),
+                width=float(finite.sum()),  # type: ignore[call-overload]
+            )
+
+    def as_dict(self) -> dict[str, Any]:
+        """Coverage and width leave out warm-up; width also leaves out unbounded intervals."""
+        levels = [
+            {
+                "level": level,
+                "judged": totals["judged"],
+                "coverage": totals["covered"] / totals["judged"] if totals["judged"] else None,
+                "mean_width": totals["width"] / totals["finite"] if totals["finite"] else None,
+                "unbounded": totals["judged"] - totals["finite"],
+            }
+            for level, totals in sorted(self._levels.items())
+        ]
+        counts = {"intervals": self._intervals, "rejects": self._rejects, "alerts": dict(self._alerts)}
+        return {"books": asdict(self.books), "levels": levels, **counts}
+
+    def __str__(self) -> str:
+        books = self.books
+        lines = [
+            f"{books.predictions:,} predictions and {books.labels:,} labels in {books.streams:,} "
+            f"stream{'s' * (books.streams != 1)}; {books.predictions_matched:,} joined"
+        ]
+        for level in self.as_dict()["levels"]:
+            width = "" if level["mean_width"] is None else f", mean width {level['mean_width']:.4g}"
+            found = f"covered {level['coverage']:.1%}{width}" if level["judged"] else "still warming up"
+            lines.append(f"level {level['level']:g}: {found}")
+        leftovers = {
+            "waiting": books.predictions_waiting + books.labels_waiting,
+            "duplicate": books.predictions_duplicate + books.labels_duplicate,
+            "expired": books.predictions_expired + books.labels_expired,
+            "rejected": books.predictions_rejected + books.labels_rejected + books.unreadable,
+        }
+        lines.append("records: " + ", ".join(f"{count:,} {name}" for name, count in leftovers.items()))
+        lines.append(
+            "alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none")
+        )
+        return "\n".join(lines)

@@ -1,0 +1,208 @@
+"""One shard's join: owns the arrays, and turns the kernel's ledger into columns."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftband.operators.arrays import Pool, grown
+from driftband.operators.join import matching, shedding
+from driftband.operators.join.hashing import hash_texts
+from driftband.operators.join.ledger import EVICTED, SHED, Ledger, discard_all
+from driftband.operators.join.matching import FOREVER, Rows, Terms
+from driftband.operators.join.store import (
+    NONE,
+    PREDICTIONS,
+    QUEUE,
+    READINGS,
+    RECORD,
+    STREAM,
+    TOTALS,
+    Store,
+    rehash,
+)
+from driftband.schemas.batches import NO_TIME, Events
+from driftband.schemas.settings.base import nanoseconds
+from driftband.schemas.settings.pipeline import JoinSettings
+
+
+class Matches(NamedTuple):
+    """What came of a run of rows. It must be used before the join is called again."""
+
+    rows: slice  # of the batch
+    verdict: np.ndarray  # for each of those rows
+    tickets: np.ndarray
+    # For each interval to issue and label to learn, in order:
+    learn: np.ndarray
+    step_ticket: np.ndarray
+    step_row: np.ndarray  # counted from the start of the run
+    label: np.ndarray
+    label_ts: np.ndarray
+    label_classes: np.ndarray | None
+    drops: np.ndarray  # DROP
+
+
+def _terms(settings: JoinSettings, shards: int) -> Terms:
+    timeout = FOREVER if settings.timeout is None else nanoseconds(settings.timeout)
+    tolerance = None if settings.tolerance is None else nanoseconds(settings.tolerance)
+    if settings.by == "next":
+        before, after = 0, FOREVER if tolerance is None else tolerance
+    else:
+        before = after = tolerance or 0
+    return Terms(before, min(after, timeout), timeout, settings.max_waiting, settings.remember // shards)
+
+
+class Join:
+    def __init__(self, settings: JoinSettings, shards: int, snapshot: dict[str, Any] | None = None) -> None:
+        self._by_time, self._ahead = settings.by != "id", nanoseconds(settings.ahead)
+        self._terms = _terms(settings, shards)
+        self._ledger = Ledger.of_size(0)
+        self._records = Pool(snapshot and snapshot["free_records"])
+        self.tickets = Pool(snapshot and snapshot["free_tickets"])
+        self._classes: dict[int, Any] = snapshot["classes"] if snapshot else {}  # by a label's record
+        self.store = Store(
+            np.empty(0, RECORD),
+            np.full(16, NONE, np.int32),
+            np.empty((0, 4), QUEUE),
+            np.empty(0, STREAM),
+            np.zeros(1, TOTALS),
+        )
+        if snapshot:
+            self.store = Store(**snapshot["store"])
+
+    def open(self, streams: np.ndarray) -> None:
+        size = int(streams.max()) + 1
+        self.store = self.store._replace(
+            queues=grown(self.store.queues, size), streams=grown(self.store.streams, size)
+        )
+        self.store.queues[streams] = (NONE, NONE, NONE, 0)
+        self.store.streams["forgotten"][streams] = NO_TIME
+
+    def match(
+        self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray
+    ) -> Iterator[Matches]:
+        """Join a batch. It comes back in runs, each ending where records had to be shed or forgotten."""
+        rows, start = self._rows(events, streams, variants, wants_number), 0
+        while start < len(events):
+            count = len(events) - start
+            records, tickets = self._records.peek(count), self.tickets.peek(count)
+            self._make_room(count)
+            verdict = np.empty(count, np.int32)
+            rest = Rows(*(column[start:] for column in rows))
+            done = matching.match(self.store, self._ledger, self._terms, rest, records, tickets, verdict)
+            run = slice(start, start + done)
+            records, tickets = self._records.take(done), self.tickets.take(done)
+            if events.classes is not None:
+                self._keep_classes(records, events.classes[run])
+            steps = self._ledger.steps[: self._ledger.counts[0]["steps"]]
+            labels = steps["label"]
+            learnt = self.store.records["value"][labels], self.store.records["time"][labels]
+            classes = np.fromiter(map(self._classes.get, labels.tolist()), object) if self._classes else None
+            self._keep_limits()
+            step_columns = labels != NONE, steps["ticket"].copy(), steps["row"].copy()
+            yield Matches(run, verdict[:done], tickets, *step_columns, *learnt, classes, self._close_ledger())
+            start += done
+
+    def expire(self, streams: np.ndarray, now: int) -> np.ndarray:
+        """Apply the timeout to streams that have gone quiet, and so have no clock of their own."""
+        if self._terms.timeout < FOREVER:
+            self._make_room(0)
+            matching.expire(self.store, self._ledger, streams, max(now - self._terms.timeout, -FOREVER))
+        return self._close_ledger()
+
+    def close(self, streams: np.ndarray) -> np.ndarray:
+        self._make_room(0)
+        lengths = self.store.queues["length"][streams].ravel()
+        records = shedding.members(self.store, streams.repeat(4), np.tile(range(4), len(streams)), lengths)
+        discard_all(self.store, self._ledger, records, EVICTED)
+        self.store.streams[streams] = np.zeros(1, STREAM)
+        self.store.totals["streams"] -= len(streams)
+        return self._close_ledger()
+
+    def waiting_tickets(self) -> np.ndarray:
+        """The tickets of all waiting predictions."""
+        lengths = self.store.queues["length"][:, PREDICTIONS]
+        streams = np.flatnonzero(lengths)
+        records = shedding.members(self.store, streams, np.full(len(streams), PREDICTIONS), lengths[streams])
+        return self.store.records["ticket"][records]
+
+    def snapshot(self) -> dict[str, Any]:
+        store = self.store._replace(records=self.store.records[: self._records.size])
+        return {
+            # Copied as bytes, since numpy copies a record array field by field.
+            "store": {
+                name: array.view(np.uint8).copy().view(array.dtype) for name, array in store._asdict().items()
+            },
+            "free_records": self._records.snapshot(),
+            "free_tickets": self.tickets.snapshot(),
+            "classes": dict(self._classes),
+        }
+
+    def _rows(
+        self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray
+    ) -> Rows:
+        by_time, unique, time = np.full(len(events), self._by_time), events.id_given, events.ts
+        if events.pair is None:
+            keys = hash_texts(events.id)
+        else:
+            paired = events.pair != 0
+            keys = events.pair if paired.all() else np.where(paired, events.pair, hash_texts(events.id))
+            by_time, unique = by_time & ~paired, unique | paired
+        if self._by_time:
+            target = np.minimum(events.ts, FOREVER - self._ahead) + self._ahead
+            time = np.where(by_time & ~events.is_label, target, events.ts)
+            if events.target_ts is not None:
+                time = np.where(by_time & (events.target_ts != NO_TIME), events.target_ts, time)
+        numeric = np.where(events.is_label, events.value == events.value, wants_number)
+        columns = (
+            streams,
+            keys,
+            variants,
+            events.is_label,
+            unique,
+            numeric,
+            by_time,
+            events.ts,
+            time,
+            events.value,
+        )
+        # One array type for each column, or numba compiles the kernel again.
+        return Rows(*(c if c.flags.carray else c.copy() for c in columns))
+
+    def _make_room(self, rows: int) -> None:
+        store, size = self.store, self._records.size
+        if size > len(store.records):
+            self.store = store._replace(records=grown(store.records, size))
+        if size > len(store.buckets):
+            buckets = np.full(2 << size.bit_length(), NONE, np.int32)
+            rehash(self.store.records, store.buckets, buckets)
+            self.store = self.store._replace(buckets=buckets)
+        if size + rows > len(self._ledger.steps):
+            self._ledger = Ledger.of_size(2 * (size + rows))
+
+    def _keep_classes(self, records: np.ndarray, classes: np.ndarray) -> None:
+        given = np.flatnonzero(classes != None)  # noqa: E711
+        self._classes.update(zip(records[given].tolist(), classes[given].tolist(), strict=True))
+
+    def _keep_limits(self) -> None:
+        store, totals = self.store, self.store.totals[0]
+        predictions, labels, readings, settled = totals["held"].tolist()
+        limit = matching.waiting_limit.py_func(self._terms.max_waiting, int(totals["streams"]))
+        if predictions + labels > limit:
+            discard_all(store, self._ledger, shedding.to_shed(store, PREDICTIONS, limit), SHED)
+        if readings + settled > self._terms.max_remembered:
+            discard_all(
+                store, self._ledger, shedding.to_forget(store, READINGS, self._terms.max_remembered), SHED
+            )
+
+    def _close_ledger(self) -> np.ndarray:
+        """Free what the ledger lists, and return its drops."""
+        ledger = self._ledger
+        _, drops, tickets, records = ledger.counts[0].item()
+        self.tickets.release(ledger.tickets[:tickets])
+        self._records.release(ledger.records[:records])
+        if self._classes:
+            for record in ledger.records[:records].tolist():
+                self._classes.pop(record, None)
+        ledger.counts[0] = 0
+        return ledger.drops[:drops].copy()

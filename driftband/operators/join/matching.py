@@ -1,0 +1,229 @@
+"""The join's rules, applied to one record at a time so that batch sizes change nothing.
+
+A prediction always gets its interval before it looks for a label, so it never learns from its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftband.jit import kernel, part
+from driftband.operators.join.hashing import mix
+from driftband.operators.join.ledger import (
+    LABEL_FORGOTTEN,
+    NOT_A_NUMBER,
+    TIMED_OUT,
+    Ledger,
+    add_step,
+    discard,
+    pair_up,
+    return_record,
+    return_ticket,
+)
+from driftband.operators.join.store import (
+    LABELS,
+    NONE,
+    PREDICTIONS,
+    READINGS,
+    SETTLED,
+    Store,
+    add_key,
+    bucket_of,
+    dequeue,
+    enqueue,
+    seek,
+)
+
+FOREVER = np.iinfo(np.int64).max
+# A row's verdict is its occurrence number if it was accepted, or one of these.
+DUPLICATE, REJECTED = -1, -2
+
+
+class Terms(NamedTuple):
+    before: int  # a label may be this many nanoseconds before the target time
+    after: int
+    timeout: int
+    max_waiting: int
+    max_remembered: int
+
+
+class Rows(NamedTuple):
+    """A batch as the kernel reads it."""
+
+    stream: np.ndarray
+    key: np.ndarray
+    variant: np.ndarray
+    is_label: np.ndarray
+    unique: np.ndarray  # a repeat of its key is a duplicate
+    numeric: np.ndarray
+    by_time: np.ndarray
+    ts: np.ndarray
+    time: np.ndarray
+    value: np.ndarray
+
+
+@part
+def _shift(time: int, by: int) -> int:
+    """`time + by`, stopping at the ends of int64."""
+    return min(time, FOREVER - 1 - by) + by if by >= 0 else max(time, -FOREVER - by) + by
+
+
+@part
+def waiting_limit(max_waiting: int, streams: int) -> int:
+    """A lone stream may fill the whole allowance. In a fleet each of eight shards gets a sixth, for imbalance."""
+    return max(1, max_waiting // min(max(streams, 1), 6))
+
+
+@part
+def _twin(store: Store, new: Any) -> int:
+    """The stored record that `new` repeats."""
+    index = np.int64(store.buckets[bucket_of(store.buckets, new.key)])
+    while index != NONE:
+        old = store.records[index]
+        alike = old.numeric == new.numeric if new.is_label else old.variant == new.variant
+        if old.key == new.key and old.stream == new.stream and old.is_label == new.is_label and alike:
+            break
+        index = old.chain
+    return index  # type: ignore[return-value]
+
+
+@part
+def _occurrence(store: Store, new: Any, unique: bool) -> int:
+    """Number a repeat of an id taken from `ts`, and key it so that the n-th of each side meet."""
+    index = _twin(store, new)
+    if index == NONE:
+        return 0
+    if unique:
+        return DUPLICATE
+    first = store.records[index]
+    if first.queue == SETTLED:  # it holds the count, so it must be the last to be forgotten
+        dequeue(store, index)
+        enqueue(store, index, SETTLED, np.int64(NONE))
+    first.repeats += 1
+    new.key = mix(new.key, np.int64(first.repeats))
+    return first.repeats
+
+
+@part
+def _match_by_id(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
+    new = store.records[index]
+    enqueue(store, index, LABELS if new.is_label else PREDICTIONS, np.int64(NONE))
+    following = np.int64(new.chain)
+    while following != NONE and (new.is_label or not new.matched):
+        other, old = following, store.records[following]
+        following = old.chain
+        if old.key != new.key or old.stream != new.stream or old.is_label == new.is_label:
+            continue
+        if old.queue == READINGS or (old.matched and not old.is_label):
+            continue
+        prediction, label = (other, index) if new.is_label else (index, other)
+        if store.records[prediction].numeric and not store.records[label].numeric:
+            if old.queue == LABELS and not store.streams[new.stream].wants_classes:
+                discard(store, ledger, other, NOT_A_NUMBER)
+        elif not old.matched and _shift(old.time, terms.timeout) < new.time:
+            discard(store, ledger, other, TIMED_OUT)
+        else:
+            pair_up(store, ledger, prediction, label, row)
+
+
+@part
+def _match_by_time(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
+    records, new = store.records, store.records[index]
+    own, sought = (READINGS, PREDICTIONS) if new.is_label else (PREDICTIONS, READINGS)
+    enqueue(store, index, own, seek(records, store.queues[new.stream, own], _shift(new.time, np.int64(1))))
+    if new.is_label:
+        return_ticket(ledger, new.ticket)
+        earliest, latest = _shift(new.time, -terms.after), _shift(new.time, terms.before)
+    else:
+        earliest, latest = _shift(new.time, -terms.before), _shift(new.time, terms.after)
+        if earliest <= store.streams[new.stream].forgotten:
+            discard(store, ledger, index, LABEL_FORGOTTEN)
+            return
+    following = seek(records, store.queues[new.stream, sought], earliest)
+    while following != NONE and records[following].time <= latest and (new.is_label or not new.matched):
+        other, following = following, records[following].later
+        prediction, label = (other, index) if new.is_label else (index, other)
+        if records[label].numeric or not records[prediction].numeric:
+            pair_up(store, ledger, prediction, label, row)
+
+
+@part
+def _expire(store: Store, ledger: Ledger, stream: int, cutoff: int) -> None:
+    for name in range(LABELS + 1):
+        queue = store.queues[stream, name]
+        while queue.first != NONE and store.records[queue.first].time < cutoff:
+            discard(store, ledger, np.int64(queue.first), TIMED_OUT)
+
+
+@kernel
+def expire(store: Store, ledger: Ledger, streams: np.ndarray, cutoff: int) -> None:
+    for stream in streams:
+        _expire(store, ledger, np.int64(stream), cutoff)
+
+
+@part
+def _note_arrival(store: Store, new: Any, ts: int) -> None:
+    stream = store.streams[new.stream]
+    if stream.predictions + stream.labels == 0:
+        store.totals[0].streams += 1
+        stream.ts = ts
+    stream.ts, stream.clock = ts, min(ts, stream.ts)
+    new.serial = stream.predictions + stream.labels
+    if new.is_label:
+        stream.labels += 1
+    else:
+        stream.predictions += 1
+        stream.wants_numbers |= new.numeric
+        stream.wants_classes |= not new.numeric
+
+
+@part
+def _admit(store: Store, ledger: Ledger, terms: Terms, rows: Rows, row: int, index: int, ticket: int) -> int:
+    new, totals = store.records[index], store.totals[0]
+    new.stream, new.variant, new.ticket = rows.stream[row], rows.variant[row], ticket
+    new.key, new.time, new.value = mix(rows.key[row], np.int64(new.stream)), rows.time[row], rows.value[row]
+    new.is_label, new.numeric, new.matched, new.repeats = rows.is_label[row], rows.numeric[row], False, 0
+    stream, side = store.streams[new.stream], int(new.is_label)
+    totals.read[side] += 1
+    unusable = new.is_label and not new.numeric and stream.wants_numbers and not stream.wants_classes
+    verdict = REJECTED if unusable else _occurrence(store, new, rows.unique[row])
+    if verdict < 0:
+        (totals.rejected if unusable else totals.duplicate)[side] += 1
+        return_ticket(ledger, ticket)
+        return_record(ledger, index)
+        return verdict
+    _note_arrival(store, new, rows.ts[row])
+    add_key(store.records, store.buckets, index)
+    if not new.is_label:
+        add_step(ledger, ticket, row, np.int64(NONE))
+    if rows.by_time[row]:
+        _match_by_time(store, ledger, terms, index, row)
+    else:
+        _match_by_id(store, ledger, terms, index, row)
+    if terms.timeout < FOREVER:
+        _expire(store, ledger, np.int64(new.stream), _shift(stream.clock, -terms.timeout))
+    return verdict
+
+
+@kernel
+def match(
+    store: Store,
+    ledger: Ledger,
+    terms: Terms,
+    rows: Rows,
+    records: np.ndarray,
+    tickets: np.ndarray,
+    verdicts: np.ndarray,
+) -> int:
+    """Give each row its free record and ticket. Stops after a row that passes a limit; returns the rows done."""
+    totals = store.totals[0]
+    for row in range(len(verdicts)):
+        verdicts[row] = _admit(
+            store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row])
+        )
+        if (
+            totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(terms.max_waiting, totals.streams)
+            or totals.held[READINGS] + totals.held[SETTLED] > terms.max_remembered
+        ):
+            return row + 1
+    return len(verdicts)

@@ -1,0 +1,55 @@
+"""Which records go when the join is over a limit."""
+
+import numpy as np
+
+from driftband.operators.join.store import Store, oldest
+
+
+def _surplus(lengths: np.ndarray, recency: np.ndarray, room: int) -> np.ndarray:
+    """Cut the longest queues down to one length at which all fit, so a busy stream never pushes out a slow one."""
+    low, high = 0, int(lengths.max())
+    while low < high:
+        level = (low + high + 1) // 2
+        low, high = (level, high) if np.minimum(lengths, level).sum() <= room else (low, level - 1)
+    surplus = np.maximum(lengths - low, 0)
+    cut = np.flatnonzero(surplus)
+    spare = room - int((lengths - surplus).sum())
+    surplus[cut[np.argsort(recency[cut], kind="stable")[::-1][:spare]]] -= 1
+    return surplus
+
+
+def _overfull(store: Store, first_queue: int, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The streams and queues to cut, and by how much. An eighth goes at once, to spread the cost."""
+    lengths = store.queues["length"][:, first_queue : first_queue + 2]
+    streams, names = np.nonzero(lengths)
+    surplus = _surplus(lengths[streams, names], store.streams["clock"][streams], limit - limit // 8)
+    cut = surplus > 0
+    return streams[cut], names[cut] + first_queue, surplus[cut]
+
+
+def members(store: Store, streams: np.ndarray, names: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    found = np.empty(counts.sum(), np.int32)
+    oldest(store, *(np.ascontiguousarray(column, np.int64) for column in (streams, names, counts)), found)
+    return found
+
+
+def to_forget(store: Store, first_queue: int, limit: int) -> np.ndarray:
+    """The oldest records of the longest queues."""
+    return members(store, *_overfull(store, first_queue, limit))
+
+
+def to_shed(store: Store, first_queue: int, limit: int) -> np.ndarray:
+    """Thin the longest queues so that a record's chance of staying falls as one over its age.
+
+    Dropping the oldest would lose every pair once labels are later than the queue is long.
+    """
+    streams, names, surplus = _overfull(store, first_queue, limit)
+    lengths = store.queues["length"][streams, names]
+    found = members(store, streams, names, lengths)
+    queue = np.repeat(np.arange(len(streams)), lengths)
+    arrived = (store.streams["predictions"][streams] + store.streams["labels"][streams]).astype(np.uint32)
+    age = arrived[queue] - store.records["serial"][found]
+    staleness = age * (store.records["key"][found] / 2.0**64)
+    order = np.lexsort((-staleness, queue))
+    rank = np.arange(len(found)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return found[np.sort(order[rank < surplus[queue]])]

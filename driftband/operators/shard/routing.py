@@ -1,0 +1,32 @@
+"""Which shard holds a stream, and the Bytewax key of each shard. Both are part of the state format."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftband.operators.join.hashing import hash_texts
+from driftband.schemas.batches import Events
+
+SHARDS = 8
+# Bytewax sends a key to worker `SipHash(key) mod workers`. Key `i` hashes to `i` modulo 840, which every worker
+# count up to 8 divides, so shard `i` always runs on worker `i mod workers`.
+SHARD_KEYS = (
+    "shard-0-1036",
+    "shard-1-740",
+    "shard-2-174",
+    "shard-3-189",
+    "shard-4-547",
+    "shard-5-5",
+    "shard-6-99",
+    "shard-7-428",
+)
+
+
+def route(events: Events) -> Iterator[tuple[int, Events]]:
+    """Split a batch by shard, keeping its order."""
+    shards = (hash_texts(events.stream) % np.uint64(SHARDS)).astype(np.uint8)
+    ordered, start = events.take(np.argsort(shards, kind="stable")), 0
+    for shard, count in enumerate(np.bincount(shards).tolist()):
+        if count:
+            yield shard, ordered.take(slice(start, start + count))
+            start += count

@@ -1,0 +1,69 @@
+"""A track: the series that share a rule and a score, with their bank of calibrators and their monitors."""
+
+from typing import Any
+
+import numpy as np
+
+from driftband.operators.arrays import Pool, grown
+from driftband.operators.calibration.bank import Bank
+from driftband.operators.monitors import SeriesMonitors
+from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged
+from driftband.schemas.batches import Intervals, Outcomes
+from driftband.schemas.settings.alerts import AlertSettings
+from driftband.schemas.settings.calibration import Rule
+
+Echo = dict[str, np.ndarray]  # columns of the input that the output repeats
+
+
+class Track:
+    def __init__(
+        self,
+        pattern: str | None,
+        rule: Rule,
+        shape: int,
+        alerts: AlertSettings,
+        snapshot: dict[str, Any] | None = None,
+    ) -> None:
+        """A track with no pattern is retired: it takes no new prediction, and judges those still waiting."""
+        self.pattern, self.rule, self.shape = pattern, rule, shape
+        self.levels = np.array(rule.levels)
+        self.bank = Bank(rule, shape, snapshot and snapshot["bank"])
+        self.monitors = SeriesMonitors(alerts, rule.levels, snapshot and snapshot["monitors"])
+        self.slots = Pool(snapshot and snapshot["slots"])
+        self.series = snapshot["series"] if snapshot else np.empty(0, np.int32)  # by slot
+
+    def open(self, series: np.ndarray) -> np.ndarray:
+        slots = self.slots.take(len(series))
+        self.series = grown(self.series, self.slots.size)
+        self.series[slots] = series
+        self.bank.open(slots)
+        self.monitors.open(slots)
+        return slots
+
+    def intervals(self, issued: Issued, echo: Echo) -> Intervals:
+        return Intervals(**self._by_level(echo | issued.columns()))
+
+    def outcomes(self, judged: Judged, echo: Echo) -> Outcomes:
+        shown = {name: c for name, c in judged.columns().items() if name in Outcomes.__dataclass_fields__}
+        outcomes = Outcomes(**self._by_level(echo | shown))
+        published = outcomes.status != NOT_PUBLISHED
+        return outcomes if published.all() else outcomes.take(published)
+
+    def _by_level(self, columns: Echo) -> Echo:
+        """One row for each level of each row."""
+        count = len(self.levels)
+        flat = {
+            name: c.ravel() if c.ndim > 1 or count == 1 else c.repeat(count) for name, c in columns.items()
+        }
+        return flat | {"level": self.levels[None].repeat(len(columns["id"]), 0).ravel()}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "pattern": self.pattern,
+            "rule": self.rule.model_dump_json(include=set(Rule.model_fields), exclude_unset=True),
+            "shape": self.shape,
+            "bank": self.bank.snapshot(),
+            "monitors": self.monitors.snapshot(),
+            "slots": self.slots.snapshot(),
+            "series": self.series[: self.slots.size].copy(),
+        }

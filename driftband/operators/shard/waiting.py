@@ -1,0 +1,33 @@
+"""What an outcome repeats of its prediction, kept under the prediction's ticket while it waits."""
+
+from typing import Any
+
+import numpy as np
+
+from driftband.operators.arrays import grown
+from driftband.operators.join.joiner import Matches
+from driftband.schemas.batches import Events, objects
+
+
+class Waiting:
+    def __init__(self, snapshot: dict[str, Any] | None = None) -> None:
+        self.ids = objects(snapshot["ids"] if snapshot else [])
+        self.series = snapshot["series"] if snapshot else np.empty(0, np.int32)
+        self.carried = objects(snapshot["carried"]) if snapshot and snapshot["carried"] else None
+
+    def keep(self, matches: Matches, events: Events, series: np.ndarray, size: int) -> None:
+        rows, tickets = matches.rows, matches.tickets
+        self.ids, self.series = grown(self.ids, size, None), grown(self.series, size)
+        ids = events.id[rows]
+        self.ids[tickets], self.series[tickets] = ids, series[rows]
+        if matches.verdict.max() > 0:
+            repeats = np.flatnonzero(matches.verdict > 0)
+            suffixed = map("{}#{}".format, ids[repeats].tolist(), (matches.verdict[repeats] + 1).tolist())
+            self.ids[tickets[repeats]] = objects(suffixed)
+        if events.carried is not None or self.carried is not None:
+            self.carried = grown(objects([]) if self.carried is None else self.carried, size, None)
+            self.carried[tickets] = None if events.carried is None else events.carried[rows]
+
+    def snapshot(self) -> dict[str, Any]:
+        carried = None if self.carried is None else self.carried.tolist()
+        return {"ids": self.ids.tolist(), "series": self.series.copy(), "carried": carried}
