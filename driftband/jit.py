@@ -28,14 +28,19 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(source).hexdigest()[:16]
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: bool) -> Any:
     """Compile a function that Python calls."""
     elsewhere = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_CACHE / _digest(Path(inspect.getfile(function)).parent))
     try:
-        return numba.njit(function, cache=True, error_model="numpy")
+        return numba.njit(function, cache=True, error_model="numpy", **options)
     finally:
         numba.config.CACHE_DIR = elsewhere
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that neither allocates nor returns an array, and so costs less to call."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def part(function: Callable[..., Any]) -> Any:

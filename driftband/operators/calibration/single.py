@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from driftband.jit import kernel
+from driftband.jit import lean_kernel
 from driftband.operators.calibration import driver
 from driftband.operators.calibration.scores import Prediction
 from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, Engine
@@ -22,7 +22,7 @@ def bound(function: Any, engine: Engine, *example: Any) -> Callable[..., Any]:
     return functools.partial(function.compile(tuple(map(numba.typeof, (engine, *example)))), engine)
 
 
-@kernel
+@lean_kernel
 def issue(
     engine: Engine, ticket: int, value: float, lower: float, upper: float, scale: float, weight: float
 ) -> tuple[float, float, float, int]:
@@ -32,7 +32,7 @@ def issue(
     return first[LOWER], first[UPPER], engine.tickets.facts[ticket, CENTER], int(first[STATUS])
 
 
-@kernel
+@lean_kernel
 def learn(engine: Engine, ticket: int, label: float) -> bool:
     """Returns whether the lowest level covered."""
     driver.learn(engine, np.int64(0), ticket, label, engine.tickets.radii[:0])
@@ -40,12 +40,12 @@ def learn(engine: Engine, ticket: int, label: float) -> bool:
     return first[LOWER] <= label <= first[UPPER]
 
 
-@kernel
+@lean_kernel
 def learn_classes(engine: Engine, ticket: int, score: float, classes: np.ndarray) -> None:
     driver.learn(engine, np.int64(0), ticket, score, classes)
 
 
-@kernel
+@lean_kernel
 def run(
     engine: Engine,
     ring: np.ndarray,

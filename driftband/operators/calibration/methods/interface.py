@@ -48,7 +48,7 @@ class Plan(NamedTuple):
 
 
 class Series(NamedTuple):
-    """One series' state. The method writes `shared` and `tracks`, and `window` through `recent` or `ranked`."""
+    """One series' state. A method writes `shared`, `tracks` and, through its helpers, `window`."""
 
     shared: np.ndarray  # float64
     tracks: np.ndarray  # float64 [track, per_track]

@@ -78,12 +78,11 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
     tolerated = TOLERATED_DEBT * slower
     owed = state[DEBT] / tolerated
     state[DEBT] = max(state[DEBT] + excess, -tolerated)
-    if owed > 1 and excess > 0:
+    if owed > 3:
         # A step in proportion to the distance would only ever close in on rising scores, never pass them.
-        state[UNIT] = max(state[UNIT], unit * (1 + 1 / (UNIT_MEMORY * slower)))
-        return min(step * owed, max(step, unit / slower))
+        state[UNIT] = max(state[UNIT], unit * (1 + max(excess, 0.0) / (UNIT_MEMORY * slower)))
     if owed > 1:
-        return step / owed**2
+        return min(step * owed, max(step, unit / slower)) if excess > 0 else step / owed**2
 
     # A radius left far above every recent score would take thousands of small steps to come back.
     low, high = recent.extremes(series, track)
@@ -114,5 +113,6 @@ def deviation(series: Series, track: int, lesson: Lesson) -> float:
     """The score's distance from the running mean, in units and with spikes cut short. Moves the mean."""
     state = series.tracks[track]
     distance = in_units(score_of(series, track, lesson) - state[MIDDLE], state[UNIT], 4.0)
-    state[MIDDLE] += distance * state[UNIT] / SETTLING_LABELS
+    low, high = recent.extremes(series, track)
+    state[MIDDLE] = min(max(state[MIDDLE] + distance * state[UNIT] / SETTLING_LABELS, low), high)
     return distance
