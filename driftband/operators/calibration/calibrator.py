@@ -1,16 +1,17 @@
 """Calibration of one series in plain Python, with no engine: a value at a time, or whole arrays."""
 
 import functools
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping
-from math import inf, nan
-from typing import Any, NamedTuple
+from math import isfinite, nan
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from driftband.errors import UserError
 from driftband.operators.calibration import classes, inputs, single
+from driftband.operators.calibration.answers import Bands, ClassSet, Interval
 from driftband.operators.calibration.scores import Shape, candidates
 from driftband.operators.calibration.store import LOWER, UPPER, Store
 from driftband.operators.steps import NOT_PUBLISHED
@@ -19,36 +20,16 @@ from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.loading import parse_settings
 
 _STATUSES = tuple(status.name.lower() for status in Status)
-
-
-class Interval(NamedTuple):
-    """Bounds are inclusive. An unbounded side is infinite."""
-
-    lower: float
-    upper: float
-    center: float
-    status: str
-
-
-class ClassSet(NamedTuple):
-    classes: list[str]
-    status: str
-
-
-class Bands(NamedTuple):
-    """One row a prediction. With a list of levels, all but `center` have one column a level."""
-
-    lower: np.ndarray
-    upper: np.ndarray
-    center: np.ndarray
-    status: np.ndarray  # int8 Status
+_NUMBERS = (float, int)
+_new_tuple = tuple.__new__  # three times as fast as a named tuple's constructor
 
 
 class Calibrator:
     """Online conformal intervals or class sets for one series.
 
     Keywords are those of the settings file: `level`, `method`, `score`, `sides`, `risk` and `bounds`.
-    `method` may be just a name. Beyond `max_waiting` predictions with no label, the oldest is forgotten.
+    `method` may be just a name. Of the waiting predictions, `max_waiting` with an id are kept, and as many
+    without; beyond that the oldest is forgotten.
     """
 
     def __init__(
@@ -66,10 +47,13 @@ class Calibrator:
         self._one_level = not isinstance(self._rule.level, list)
         self._max_waiting = max_waiting
         self._shape: Shape | None = None
-        self._waiting: OrderedDict[object, int] = OrderedDict()  # id to ticket
+        self._named: OrderedDict[str | int, int] = OrderedDict()  # tickets that wait, by id
+        self._unnamed: deque[int] = deque()
         self._probs: dict[int, dict[str, float]] = {}  # by ticket
         self._free: list[int] = []
         self._plain = self._numeric = False  # the calls that can skip the general checks
+        self._issue: Callable[..., Any] = self._bind_issue
+        self._learn: Callable[..., Any] = self._bind_learn
         if snapshot:
             self._restore(snapshot)
 
@@ -77,7 +61,6 @@ class Calibrator:
         self,
         value: float | None = None,
         id: str | int | None = None,
-        *,
         lower: float | None = None,
         upper: float | None = None,
         scale: float | None = None,
@@ -85,22 +68,28 @@ class Calibrator:
         probs: Mapping[Any, float] | None = None,
     ) -> Any:
         """The `Interval`, or for `probs` the `ClassSet`. With a list of levels, a list of them, ascending."""
-        if id is not None and id in self._waiting:
+        if id is not None and id in self._named:
             raise UserError(f"a prediction with id {id!r} is already waiting for its label")
-        bare = lower is upper is scale is weight is probs is None
-        if bare and self._plain and isinstance(value, float | int) and -1e308 < value < 1e308:
-            fields: Any = (value, nan, nan, nan, nan)
+        bare = lower is None and upper is None and scale is None and weight is None and probs is None
+        if bare and self._plain and isinstance(value, _NUMBERS) and -1e308 < value < 1e308:
+            lower = upper = scale = weight = nan
         else:
             given = dict(value=value, lower=lower, upper=upper, scale=scale, weight=weight, probs=probs)
-            fields, probs = self._checked(given)
-        if len(self._waiting) >= self._max_waiting:
-            self._release(self._waiting.popitem(last=False)[1])
+            (value, lower, upper, scale, weight), probs = self._checked(given)
         if not self._free:
             self._add_tickets(1)
-        self._waiting[object() if id is None else id] = ticket = self._free.pop()
-        low, high, center, status = self._issue(ticket, *fields)
+        ticket = self._free.pop()
+        if id is None:
+            self._unnamed.append(ticket)
+            if len(self._unnamed) > self._max_waiting:
+                self._release(self._unnamed.popleft())
+        else:
+            self._named[id] = ticket
+            if len(self._named) > self._max_waiting:
+                self._release(self._named.popitem(last=False)[1])
+        low, high, center, status = self._issue(ticket, value, lower, upper, scale, weight)
         if self._numeric and self._one_level:
-            return tuple.__new__(Interval, (low, high, center, _STATUSES[status]))
+            return _new_tuple(Interval, (low, high, center, _STATUSES[status]))
         if probs is not None:
             self._probs[ticket] = dict(probs)
         published = self._store.tickets.published[ticket].tolist()
@@ -108,22 +97,23 @@ class Calibrator:
         return answers[0] if self._one_level else answers
 
     def update(self, label: Any, id: str | int | None = None) -> Any:
-        """Learn the label of the prediction with this `id`, or of the oldest one waiting.
+        """Learn the label of the prediction with this `id`, or else of the oldest that has no id.
 
         Returns whether it was covered; for a list of levels, a list, with `None` for one added meanwhile.
         """
-        if not self._waiting or (id is not None and id not in self._waiting):
-            raise UserError(f"no prediction{'' if id is None else f' with id {id!r}'} is waiting for a label")
+        if not (self._unnamed if id is None else id in self._named):
+            which = "without an id" if id is None else f"with id {id!r}"
+            raise UserError(f"no prediction {which} is waiting for a label")
         if not self._numeric:
             label = classes.true_classes(label)
-        elif not (isinstance(label, float) and -inf < label < inf):
-            label = inputs.label(label)
-        ticket = self._waiting.popitem(False)[1] if id is None else self._waiting.pop(id)
+        elif not (isinstance(label, float) and isfinite(label)):
+            label = inputs.number("label", label)
+        ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
         if self._numeric:
             covered = self._learn(ticket, label)
-            if self._one_level and covered:
+            if self._one_level:
                 self._free.append(ticket)
-                return True
+                return covered
         else:
             loss, probs = self._store.scoring.loss, self._probs[ticket]
             rows = np.array(classes.loss_rows(loss, probs, label), float).reshape(-1, 2)
@@ -153,7 +143,7 @@ class Calibrator:
             raise UserError("`delay` must be a whole number of rows, at least 1")
         given = dict(value=values, lower=lower, upper=upper, scale=scale, weight=weight)
         known = inputs.labels(labels)
-        columns = inputs.columns(given, known.shape)
+        columns = inputs.columns(given, len(known))
         self._settle(inputs.shape_for(self._rule, self._shape, given))
         rows, levels = len(known), len(self._store.levels)
         in_flight = max(1, min(delay, rows))
@@ -167,11 +157,13 @@ class Calibrator:
         """A copy of all that was learnt and all that waits, for `Calibrator(snapshot=...)`."""
         if self._shape is None:
             return {}
-        waiting = [
-            [None if type(key) is object else key, ticket, dict(self._probs.get(ticket, {}))]
-            for key, ticket in self._waiting.items()
-        ]
-        return {"shape": int(self._shape), "store": self._store.snapshot(), "waiting": waiting}
+        return {
+            "shape": int(self._shape),
+            "store": self._store.snapshot(),
+            "named": [list(entry) for entry in self._named.items()],
+            "unnamed": list(self._unnamed),
+            "probs": [[ticket, dict(probs)] for ticket, probs in self._probs.items()],
+        }
 
     def __reduce__(self) -> tuple[Callable[[], "Calibrator"], tuple[()]]:
         settings = self._rule.model_dump(include=set(Rule.model_fields))
@@ -184,14 +176,13 @@ class Calibrator:
         self._settle(
             Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"]
         )
-        for key, ticket, probs in snapshot["waiting"]:
-            self._waiting[object() if key is None else key] = ticket
-            self._probs[ticket] = dict(probs)
-        self._free = sorted(set(range(self._store.tickets_used)) - set(self._waiting.values()))
+        self._named, self._unnamed = OrderedDict(snapshot["named"]), deque(snapshot["unnamed"])
+        self._probs = dict(snapshot["probs"])
+        self._free = sorted(set(range(self._store.tickets_used)) - {*self._named.values(), *self._unnamed})
 
     def _checked(self, given: dict[str, Any]) -> tuple[list[float], dict[str, float] | None]:
         shape = inputs.shape_for(self._rule, self._shape, given)
-        fields = [float(field) for field in inputs.columns(given, ())]
+        fields = inputs.fields(given)
         probs = inputs.probabilities(given["probs"]) if shape == Shape.CLASSES else None
         self._settle(shape)
         return fields, probs
@@ -209,22 +200,20 @@ class Calibrator:
             self._store.reserve(before + max(count, before))
             self._free += range(before, self._store.tickets_used)
             # The kernels were bound to the arrays that have just been replaced.
-            vars(self).pop("_issue", None)
-            vars(self).pop("_learn", None)
+            self._issue, self._learn = self._bind_issue, self._bind_learn
 
     def _release(self, ticket: int) -> None:
         self._free.append(ticket)
         self._probs.pop(ticket, None)
 
-    @functools.cached_property
-    def _issue(self) -> Callable[..., Any]:
-        return single.bound(single.issue, self._store.engine, 0, nan, nan, nan, nan, nan)
+    def _bind_issue(self, *arguments: Any) -> Any:
+        self._issue = single.bound(single.issue, self._store.engine, 0, nan, nan, nan, nan, nan)
+        return self._issue(*arguments)
 
-    @functools.cached_property
-    def _learn(self) -> Callable[..., Any]:
-        if self._numeric:
-            return single.bound(single.learn, self._store.engine, 0, nan)
-        return single.bound(single.learn_classes, self._store.engine, 0, nan, np.empty((0, 2)))
+    def _bind_learn(self, ticket: int, label: float, *rows: np.ndarray) -> Any:
+        kernel = single.learn if self._numeric else single.learn_classes
+        self._learn = single.bound(kernel, self._store.engine, 0, nan, *rows)
+        return self._learn(ticket, label, *rows)
 
     def _answer(
         self, ticket: int, center: float, low: float, high: float, status: float

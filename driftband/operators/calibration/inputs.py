@@ -1,7 +1,7 @@
 """Checks on what a caller hands to `Calibrator`. Kernels trust their input."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,21 +37,42 @@ def _numbers(name: str, given: Any) -> np.ndarray:
         raise UserError(f"`{name}` must be numeric") from None
 
 
-def columns(given: Mapping[str, ArrayLike | None], shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
-    """The fields of `Prediction`, as read-only arrays of this shape. One that was not given is NaN."""
-    found = {name: _numbers(name, field) for name in Prediction._fields if (field := given[name]) is not None}
-    for name, column in found.items():
-        if column.shape not in ((), shape):
-            raise UserError(f"`{name}` has shape {column.shape}, where {shape} is needed")
-        if not np.isfinite(column).all():
-            raise UserError(f"`{name}` must be finite")
-    if np.any(found.get("scale", 1) <= 0):
+def _check(found: list[Any], some: Callable[[Any], Any]) -> None:
+    _, lower, upper, scale, weight = found
+    if some(scale <= 0):
         raise UserError("`scale` must be above zero")
-    if np.any(found.get("weight", 1) < 0):
+    if some(weight < 0):
         raise UserError("`weight` must not be below zero")
-    if np.any(found.get("lower", -math.inf) > found.get("upper", math.inf)):
+    if some(lower > upper):
         raise UserError("`lower` must not be above `upper`")
-    return tuple(np.broadcast_to(found.get(name, math.nan), shape) for name in Prediction._fields)
+
+
+def number(name: str, given: Any) -> float:
+    try:
+        if math.isfinite(given):
+            return float(given)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise UserError(f"`{name}` must be one finite number")
+
+
+def fields(given: Mapping[str, Any]) -> list[float]:
+    """The fields of `Prediction`. One that was not given is NaN."""
+    found = [math.nan if given[name] is None else number(name, given[name]) for name in Prediction._fields]
+    _check(found, bool)
+    return found
+
+
+def columns(given: Mapping[str, ArrayLike | None], rows: int) -> tuple[np.ndarray, ...]:
+    """The fields of `Prediction`, as read-only arrays. One that was not given is NaN."""
+    found = [_numbers(name, math.nan if given[name] is None else given[name]) for name in Prediction._fields]
+    for name, column in zip(Prediction._fields, found, strict=True):
+        if column.shape not in ((), (rows,)):
+            raise UserError(f"`{name}` has shape {column.shape}, but there are {rows} labels")
+        if given[name] is not None and not np.isfinite(column).all():
+            raise UserError(f"`{name}` must be finite")
+    _check(found, np.any)
+    return tuple(np.broadcast_to(column, rows) for column in found)
 
 
 def labels(given: ArrayLike) -> np.ndarray:
@@ -59,13 +80,6 @@ def labels(given: ArrayLike) -> np.ndarray:
     if column.ndim != 1 or np.isinf(column).any():
         raise UserError("`labels` must be one-dimensional, and finite or NaN")
     return np.array(column)
-
-
-def label(given: Any) -> float:
-    number = _numbers("label", given)
-    if number.ndim or not np.isfinite(number):
-        raise UserError("`label` must be one finite number")
-    return float(number)
 
 
 def probabilities(given: Mapping[Any, float]) -> dict[str, float]:

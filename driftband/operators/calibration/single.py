@@ -12,6 +12,7 @@ from driftband.jit import lean_kernel
 from driftband.operators.calibration import driver
 from driftband.operators.calibration.scores import Prediction
 from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, Engine
+from driftband.operators.steps import NOT_PUBLISHED
 
 
 def bound(function: Any, engine: Engine, *example: Any) -> Callable[..., Any]:
@@ -33,11 +34,11 @@ def issue(
 
 
 @lean_kernel
-def learn(engine: Engine, ticket: int, label: float) -> bool:
-    """Returns whether the lowest level covered."""
+def learn(engine: Engine, ticket: int, label: float) -> bool | None:
+    """Returns whether the lowest level covered, if it was published."""
     driver.learn(engine, np.int64(0), ticket, label, engine.tickets.radii[:0])
     first = engine.tickets.published[ticket, 0]
-    return first[LOWER] <= label <= first[UPPER]
+    return None if first[STATUS] == NOT_PUBLISHED else first[LOWER] <= label <= first[UPPER]
 
 
 @lean_kernel
