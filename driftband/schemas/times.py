@@ -16,21 +16,25 @@ from driftband.schemas.batches import NO_TIME, NS_PER_MS, objects
 from driftband.schemas.settings.formats import InputSettings
 
 BAD_TIME = NO_TIME + 1
-_LAST = 9 * 10**18  # nanoseconds either side of 1970: the years 1685 to 2254
-_UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_UNIT_SIZES = np.array(list(_UNITS.values()))
+LAST_TIME = 9 * 10**18  # nanoseconds either side of 1970: the years 1685 to 2254
+UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_UNIT_SIZES = np.array(list(UNITS.values()))
 _UNIT_ENDS = (10**11, 10**14, 10**17)
-_SPANS = {"d": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9, **_UNITS}
+_SPANS = {"d": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9, **UNITS}
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _DECIMAL = re.compile(r"-?[0-9]{1,19}(\.[0-9]{1,30})?")
+
+
+class Nanoseconds(int):
+    """An epoch time whose unit is known, because its format has a type for times."""
 
 
 class TimeRule:
     """Reads times to int64 epoch nanoseconds: `NO_TIME` for `None`, `BAD_TIME` for what is no time."""
 
     def __init__(self, mapping: InputSettings) -> None:
-        self._unit = _UNITS.get(mapping.time_unit)
+        self._unit = UNITS.get(mapping.time_unit)
         self._zone = UTC if mapping.timezone == "UTC" else ZoneInfo(mapping.timezone)
         self._format = mapping.time_format
 
@@ -39,6 +43,8 @@ class TimeRule:
             return NO_TIME
         if isinstance(value, bool):
             return BAD_TIME
+        if isinstance(value, Nanoseconds):
+            return int(value) if abs(value) < LAST_TIME else BAD_TIME
         if isinstance(value, int | Integral):
             return self._exact(int(value))
         if isinstance(value, float):
@@ -55,10 +61,10 @@ class TimeRule:
         """An int64 or float64 column. A float is good to the microsecond, so it is rounded there."""
         if numbers.dtype.kind == "i" and len(numbers):
             low, high = int(numbers.min()), int(numbers.max())
-            if low >= 0 and (unit := self._unit_of(low)) == self._unit_of(high) and high * unit < _LAST:
+            if low >= 0 and (unit := self._unit_of(low)) == self._unit_of(high) and high * unit < LAST_TIME:
                 return numbers * unit
         units = self._unit or _UNIT_SIZES[np.searchsorted(_UNIT_ENDS, np.abs(numbers), "right")]
-        valid = (numbers < _LAST // units) & (numbers > -_LAST // units)
+        valid = (numbers < LAST_TIME // units) & (numbers > -LAST_TIME // units)
         numbers = np.where(valid, numbers, 0)
         whole = numbers.astype(np.int64)
         micros = np.rint((numbers - whole) * units / 1_000).astype(np.int64)
@@ -87,7 +93,9 @@ class TimeRule:
         minutes, rows = np.unique(clock // _SPANS["m"], return_inverse=True)
         shifts = [
             self._from_date(_EPOCH + timedelta(minutes=minute)) - minute * _SPANS["m"]
-            for minute in minutes.clip(1_440 - _LAST // _SPANS["m"], _LAST // _SPANS["m"] - 1_440).tolist()
+            for minute in minutes.clip(
+                1_440 - LAST_TIME // _SPANS["m"], LAST_TIME // _SPANS["m"] - 1_440
+            ).tolist()
         ]
         return clock + np.array(shifts, np.int64)[rows]
 
@@ -96,7 +104,7 @@ class TimeRule:
 
     def _exact(self, number: int | Decimal) -> int:
         time = int(number * self._unit_of(number))
-        return time if abs(time) < _LAST else BAD_TIME
+        return time if abs(time) < LAST_TIME else BAD_TIME
 
     def _from_pattern(self, text: str, pattern: str) -> int:
         try:
@@ -110,7 +118,7 @@ class TimeRule:
             moment = moment.replace(tzinfo=self._zone)
         micros = datetime.__sub__(moment, _EPOCH.replace(tzinfo=UTC)) // _MICROSECOND
         time = micros * 1_000 + getattr(day, "nanosecond", 0)  # pandas keeps them
-        return time if abs(time) < _LAST else BAD_TIME
+        return time if abs(time) < LAST_TIME else BAD_TIME
 
 
 def integer_texts(integers: list[int]) -> list[str]:

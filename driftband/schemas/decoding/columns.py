@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from itertools import compress
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
 from driftband.schemas.batches import NO_TIME, objects
-from driftband.schemas.decoding.tables import Checked, Column
-from driftband.schemas.events import Label, Prediction
-from driftband.schemas.limits import MAX_NAME, MAX_NUMBER
-from driftband.schemas.times import BAD_TIME, TimeRule, integer_texts
+from driftband.schemas.decoding.tables import NULL, Checked, Column
+from driftband.schemas.events import Label, Prediction, Shares
+from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
+from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule, integer_texts
 
 _INVALID = object()
+_FEW = 100  # rows for which the model is as quick as sorting out the nulls
+_CLASS_NUMBERS = list(map(str, range(MAX_CLASSES)))
+_plain_probs = TypeAdapter(Annotated[list[Shares], Field(fail_fast=True)]).validator.validate_python
 _NUMBERS, _TEXTS = {int, float}, {str, Checked}
 
 
@@ -56,7 +60,7 @@ def problem(model: type[BaseModel], field: str, value: Any, times: TimeRule) -> 
 
 def by_model(column: Column, field: str, model: type[BaseModel] = Prediction) -> Typed:
     values = objects(_validator(model, field)(column.as_list()), len(column.values))
-    absent = _some(np.equal(values, None)) if type(None) in column.kinds else None  # type: ignore[call-overload]
+    absent = _some(np.equal(values, None)) if NULL in column.kinds else None  # type: ignore[call-overload]
     if (invalid := _some(values == _INVALID)) is not None:
         values[invalid] = None
     return Typed(values, invalid, absent)
@@ -68,20 +72,19 @@ def _array(values: Any, kind: type) -> np.ndarray:
 
 def _are_names(texts: list[str]) -> bool:
     try:
-        "".join(texts).encode()
+        return all(texts) and max(map(len, texts)) <= MAX_NAME and bool("".join(texts).encode())
     except UnicodeEncodeError:
         return False
-    return all(texts) and max(map(len, texts)) <= MAX_NAME
 
 
-def names(column: Column, field: str = "id") -> Typed:
+def names(column: Column) -> Typed:
     if column.kinds == {Checked} or (column.kinds <= _TEXTS and _are_names(column.values)):
         return Typed(_array(column.values, object))
     if column.kinds == {int}:
         integers = column.as_list()
         if max(integers) < 2**64 and min(integers) > -(2**64):
             return Typed(_array(integer_texts(integers), object))
-    return by_model(column, field)
+    return by_model(column, "id")
 
 
 def numbers(column: Column, field: str = "value") -> Typed:
@@ -128,6 +131,58 @@ def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
     return typed._replace(values=values), classes
 
 
+def horizons(column: Column) -> Typed:
+    if column.kinds <= _NUMBERS | _TEXTS:
+        distinct = list(set(values := column.as_list()))
+        if _validator(Prediction, "horizon")(distinct) == distinct and not any(map(_is_huge, distinct)):
+            return Typed(_array(values, object))
+    return by_model(column, "horizon")
+
+
+def _is_huge(horizon: Any) -> bool:
+    return not isinstance(horizon, str) and abs(horizon) >= 2**62
+
+
+def probabilities(column: Column) -> Typed:
+    rows = column.values
+    if column.kinds == {list} and max(map(len, rows)) <= MAX_CLASSES:
+        rows = [dict(zip(_CLASS_NUMBERS, row, strict=False)) for row in rows]
+    try:
+        rows = _plain_probs(rows)
+        if sum(map(len, set().union(*rows))) <= MAX_CLASS_TEXT:
+            return Typed(_array(rows, object))
+    except ValidationError:
+        pass
+    return by_model(column, "probs")
+
+
+def convert(column: Column, field: str, rule: TimeRule) -> Typed:
+    """Any field of a prediction."""
+    if NULL in column.kinds and len(column.values) > _FEW:
+        present = column.present()
+        given = Column(list(compress(column.values, present.tobytes())), column.kinds - {NULL})
+        values, invalid, _ = convert(given, field, rule)
+        blank = {"f": np.nan, "i": NO_TIME, "O": None}[values.dtype.kind]
+        return Typed(
+            _among(values, present, blank),
+            None if invalid is None else _among(invalid, present, False),
+            ~present,
+        )
+    if field in ("ts", "target_ts"):
+        return times(column, rule)
+    if field in ("stream", "id", "model"):
+        return names(column)
+    if field in ("horizon", "probs"):
+        return horizons(column) if field == "horizon" else probabilities(column)
+    return numbers(column, field)
+
+
+def _among(values: np.ndarray, rows: np.ndarray, blank: Any) -> np.ndarray:
+    column = np.full(len(rows), blank, values.dtype)
+    column[rows] = values
+    return column
+
+
 def times(column: Column, rule: TimeRule) -> Typed:
     kinds = column.kinds if len(column.kinds) == 1 else set(map(type, column.values))
     try:
@@ -135,8 +190,10 @@ def times(column: Column, rule: TimeRule) -> Typed:
             values = rule.from_numbers(_array(column.values, np.int64 if int in kinds else np.float64))
         elif kinds <= _TEXTS:
             values = rule.from_text(column.values)
-        elif kinds == {np.datetime64}:
+        elif kinds == {np.datetime64} and isinstance(column.values, np.ndarray):
             values = column.values.view(np.int64)
+        elif kinds == {Nanoseconds} and max(map(abs, column.values)) < LAST_TIME:
+            values = _array(column.values, np.int64)
         else:
             values = _mixed_times(column.values, rule)
     except OverflowError:

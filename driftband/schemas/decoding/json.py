@@ -1,6 +1,5 @@
 """JSON messages: an object, an array of them or a bare value, with or without a Schema Registry prefix."""
 
-import re
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Annotated, Any
@@ -9,127 +8,143 @@ import msgspec
 import numpy as np
 from pydantic_core import from_json
 
-from driftband.schemas.decoding.parser import Parser, attempt, places
-from driftband.schemas.decoding.shapes import Shape, StructTable, fits_a_struct, loose_type
-from driftband.schemas.decoding.tables import (
-    ObjectTable,
-    Path,
-    Refusal,
-    Table,
+from driftband.schemas.decoding.nesting import crowded, too_deep
+from driftband.schemas.decoding.parser import (
+    TOO_MANY,
+    Messages,
+    Parser,
     UnreadableError,
+    as_json,
+    attempt,
+    spread,
+    without,
 )
+from driftband.schemas.decoding.shapes import Shape, StructTable, fits_a_struct, loose_type
+from driftband.schemas.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_DEPTH, MAX_EVENTS
 from driftband.schemas.settings.formats import InputSettings
 
-_PREFIX_BYTES = 5
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_ESCAPE = re.compile(rb"\\.", re.DOTALL)
+PREFIX_BYTES = 5  # a zero, then the schema's id
 _raw_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def too_deep(message: bytes) -> bool:
-    """Measured, since the depth at which a parser gives up depends on the stack it is called from."""
-    if len(message) < 4_096 and message.count(b"{") + message.count(b"[") <= MAX_DEPTH:
-        return False
-    marks = (_ESCAPE.sub(b"", message) if b"\\" in message else message).translate(_STEPS, _NOT_STRUCTURE)
-    steps = np.frombuffer(marks, np.int8)
-    brackets = np.flatnonzero(steps != ord('"'))
-    quoted = (brackets - np.arange(len(brackets))) & 1
-    return bool((steps[brackets] * (1 - quoted)).cumsum().max(initial=0) > MAX_DEPTH)
-
-
 def _unframed(message: bytes) -> bytes:
-    return message[_PREFIX_BYTES:] if message[0] == 0 else message
+    return message[PREFIX_BYTES:] if message[0] == 0 else message
+
+
+def _is_array(text: bytes) -> bool:
+    return text.lstrip().startswith(b"[")
+
+
+def _tolerantly(text: bytes) -> Any:
+    """Also reads the NaN and Infinity that Python writes, which matter only in a mapped field."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise UnreadableError(f"Invalid JSON: {error}") from None
+
+
+def _split(text: bytes) -> list[Any]:
+    try:
+        elements: list[Any] = _raw_elements(text)
+    except (ValueError, RecursionError):
+        elements = _tolerantly(text)
+        elements = elements if len(elements) > MAX_EVENTS else list(map(as_json, elements))
+    if len(elements) > MAX_EVENTS:
+        raise UnreadableError(TOO_MANY)
+    return elements
+
+
+def _shallow(message: bytes) -> bytes:
+    if too_deep(text := _unframed(message)):
+        raise UnreadableError(f"the message is nested more than {MAX_DEPTH} deep")
+    return text
 
 
 class JsonParser(Parser):
+    """Tries all messages in the expected shape, then takes what did not fit apart, a record at a time."""
+
     def __init__(self, settings: InputSettings, paths: Collection[Path]) -> None:
         super().__init__(settings, paths)
         self._shape = Shape(paths) if fits_a_struct(paths) and not settings.each else None
-        loose = loose_type(paths) if self._shape else Any
-        self._loosely = msgspec.json.Decoder(loose | list[loose] if self._shape else Any).decode  # type: ignore[valid-type]
-        self._one: Any = None
-        self._many: Any = None
+        self._loosely = msgspec.json.Decoder(loose_type(paths) if self._shape else Any).decode
+        self._expect(self._shape.struct if self._shape else int | float | str | dict if self.bare else dict)
 
-    def load(self, message: bytes) -> Any:
-        text = _unframed(message)
+    def _expect(self, record: Any) -> None:
+        self._one = msgspec.json.Decoder(record).decode
+        self._many = msgspec.json.Decoder(Annotated[list[record], msgspec.Meta(max_length=MAX_EVENTS)]).decode
+
+    def _table(self, records: list[Any], origins: np.ndarray, elements: np.ndarray | None = None) -> Table:
+        if self._shape is None:
+            return ObjectTable(records, origins, elements)
+        return StructTable(self._shape, records, origins, elements)
+
+    def _load(self, text: Any) -> Any:
         try:
             return self._loosely(text)
         except (ValueError, RecursionError):
-            pass
-        try:
-            # This also reads the NaN and Infinity that Python writes, which matter only in a mapped field.
-            return from_json(text)
-        except ValueError as error:
-            hint = '; for Avro or Protobuf set format = "registry"' if text is not message else ""
-            raise UnreadableError(f"Invalid JSON: {error}{hint}") from None
+            return _tolerantly(bytes(text))
 
-    def parse(self, messages: Sequence[bytes], index: np.ndarray, refusals: list[Refusal]) -> list[Table]:
-        # A topic's messages are mostly alike, so the middle one picks what to try. Any that differ fail it.
-        sample = messages[len(messages) // 2]
-        texts = list(map(_unframed, messages)) if sample[0] == 0 else messages
-        tables: list[Table] = []
-        if self._shape is None and not self.settings.each:
-            records, failed = attempt(self._loosely, texts)
-            kinds = set(map(type, records))
-            if kinds <= ({int, float, str} if self._bare else {dict}):
-                tables.append(ObjectTable(records, np.delete(index, failed)))
-            else:
-                failed = list(range(len(texts)))
-        elif self._shape is None or self._one is None:
-            failed = list(range(len(texts)))
-        elif _unframed(sample)[:1] == b"[":
-            return self._arrays(self._shape, messages, texts, index, refusals)
+    def _load_envelope(self, message: bytes) -> Any:
+        return self._load(_shallow(message))
+
+    def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
+        if self.settings.each:
+            return [self.load_all(self._load_envelope, messages, refusals)]
+        # A topic's messages are mostly alike, so one of them picks what to try. Any that differ will fail it.
+        texts = messages.values
+        sample = texts[len(texts) // 2]
+        if sample[0] == 0:
+            texts = [text if text[0] else text[PREFIX_BYTES:] for text in texts]
+        if not (self._shape and self._shape.is_exact) and (suspects := crowded(messages)):
+            deep = {at for at in suspects if too_deep(_unframed(messages.values[at]))}
+            texts = [b"" if at in deep else text for at, text in enumerate(texts)]
+        if arrays := _is_array(_unframed(sample)):
+            found, errors = attempt(self._many, texts)
+            origins = without(messages.origins, errors)
+            table = self._table(list(chain.from_iterable(found)), *spread(origins, found))
         else:
-            records, failed = attempt(self._one, texts)
-            tables.append(
-                StructTable(self._shape, records, np.delete(index, failed) if failed else index, None)
-            )
-        if failed:
-            tables.append(
-                self.tabulate(
-                    zip(index[failed].tolist(), map(messages.__getitem__, failed), strict=True), refusals
-                )
-            )
-        return tables
+            found, errors = attempt(self._one, texts)
+            table = self._table(found, without(messages.origins, errors))
+        if not errors:
+            return [table]
+        return [table, *self._apart(messages.take(np.array(list(errors))), arrays, refusals)]
 
-    def _arrays(
-        self,
-        shape: Shape,
-        messages: Sequence[bytes],
-        texts: Sequence[bytes],
-        index: np.ndarray,
-        refusals: list[Refusal],
-    ) -> list[Table]:
-        arrays, failed = attempt(self._many, texts)
-        counts = np.fromiter(map(len, arrays), np.int64, len(arrays))
-        origins = np.repeat(np.delete(index, failed) if failed else index, counts)
-        tables: list[Table] = [StructTable(shape, list(chain.from_iterable(arrays)), origins, places(counts))]
-        if failed:
-            tables.append(
-                self.tabulate(
-                    zip(index[failed].tolist(), map(messages.__getitem__, failed), strict=True), refusals
-                )
-            )
-        return tables
+    def _apart(self, messages: Messages, retry: bool, refusals: list[Refusal]) -> list[Table]:
+        texts: list[Any] = []
+        places: list[tuple[int, int]] = []
+        for origin, message in zip(messages.origins.tolist(), messages.values, strict=True):
+            try:
+                if _is_array(text := _shallow(message)):
+                    elements, retry = _split(text), True
+                    texts += elements
+                    places += [(origin, element) for element in range(len(elements))]
+                else:
+                    texts.append(text)
+                    places.append((origin, WHOLE_MESSAGE))
+                    retry |= text is not message
+            except UnreadableError as error:
+                refusals.append(Refusal(origin, WHOLE_MESSAGE, str(error)))
+        tables, where = [], np.array(places, np.int64).reshape(-1, 2)
+        if retry:
+            found, errors = attempt(self._one, texts)
+            tables.append(self._table(found, *np.delete(where, list(errors), 0).T))
+            texts, where = [texts[at] for at in errors], where[list(errors)]
+        found, errors = attempt(self._load, texts)
+        refusals += (Refusal(*where[at].tolist(), reason=str(error)) for at, error in errors.items())  # type: ignore[misc]
+        loose = ObjectTable(found, *np.delete(where, list(errors), 0).T)
+        return [*tables, self.only_records(loose, refusals)]
 
     def learn(self, table: Table, refusals: list[Refusal]) -> None:
         if self._shape is None or not isinstance(table, ObjectTable) or table.element is None:
             return
         refused = {refusal[:2] for refusal in refusals}
-        origins = zip(table.message.tolist(), table.element.tolist(), strict=True)
-        valid = [row for row, origin in enumerate(origins) if origin not in refused]
+        places = zip(table.message.tolist(), table.element.tolist(), strict=True)
+        valid = [row for row, place in enumerate(places) if place not in refused]
         if valid and self._shape.learn(table.take(np.array(valid))):
-            struct = self._shape.struct
-            self._one = msgspec.json.Decoder(struct).decode
-            array = Annotated[list[struct], msgspec.Meta(max_length=MAX_EVENTS)]  # type: ignore[valid-type]
-            self._many = msgspec.json.Decoder(array).decode
+            self._expect(self._shape.struct)
 
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
-        if not self.settings.each:
-            try:
-                return list(map(bytes, _raw_elements(_unframed(message))))
-            except ValueError:
-                pass
-        return super().quote_elements(message)
+        if self.settings.each:
+            return super().quote_elements(self._load_envelope(message))
+        return list(map(bytes, _split(_unframed(message))))

@@ -2,11 +2,12 @@
 
 import base64
 from decimal import Decimal
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.schemas.batches import NS_PER_MS, objects
+from driftband.schemas.batches import NO_TIME, NS_PER_MS
 from driftband.schemas.decoding.tables import Checked, Column, Envelopes, Path, Table
 from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.formats import (
@@ -19,8 +20,9 @@ from driftband.schemas.settings.formats import (
     Side,
     split_path,
 )
+from driftband.schemas.times import LAST_TIME
 
-_LAST_TIMESTAMP = 9 * 10**12
+_NUMBERS = (float, int, Decimal)
 
 
 class Selection(NamedTuple):
@@ -28,7 +30,7 @@ class Selection(NamedTuple):
 
     table: Table
     value: Column | None
-    series: np.ndarray | None = None  # the name of each value's field
+    series: list[str] | None = None  # the name of each value's field
 
 
 class Mapping:
@@ -42,11 +44,11 @@ class Mapping:
         self.sources = {field: settings.paths(field) for field in fields}
         named = [*(s for sources in self.sources.values() for s in sources), *settings.carry, *settings.when]
         self.paths: dict[str, Path] = {
-            source: split_path(source)
+            source: split_path(source)[: -1 if _is_wildcard(source) else None]
             for source in named
             if source not in (KEY, TIMESTAMP, AHEAD) and not source.startswith(CONSTANT)
         }
-        self.has_series = isinstance(settings.value, list) or self.sources["value"][0].endswith("*")
+        self.has_series = isinstance(settings.value, list) or _is_wildcard(self.sources["value"][0])
         self.no_value = f"{self.named('value')}: Field required"
         if any("after" in split_path(source)[:-1] for source in self.sources["value"]):
             self.no_value += " (a Debezium delete has none)"
@@ -59,6 +61,9 @@ class Mapping:
     def column(self, table: Table, source: str, envelopes: Envelopes) -> Column | None:
         if (path := self.paths.get(source)) is not None:
             column = table.column(path)
+            if column and _is_wildcard(source):
+                taken = {other[-1] for other in self.paths.values() if other and other[:-1] == path}
+                return Column([_numbers_in(parent, taken) for parent in column.as_list()], {dict})
             if column and source in self.settings.decimals:
                 scale = self.settings.decimals[source]
                 return Column.scan([_connect_decimal(value, scale) for value in column.as_list()])
@@ -69,8 +74,8 @@ class Mapping:
             )
         if source == TIMESTAMP and envelopes.timestamps is not None:
             millis = np.asarray(envelopes.timestamps(), np.int64)[table.message]
-            known = (millis >= 0) & (millis < _LAST_TIMESTAMP)
-            stamps = np.where(known, millis * NS_PER_MS, np.iinfo(np.int64).min)
+            known = (millis >= 0) & (millis < LAST_TIME // NS_PER_MS)
+            stamps = np.where(known, millis * NS_PER_MS, NO_TIME)
             return Column(stamps.view("datetime64[ns]"), {np.datetime64})
         return Column([source[1:]] * len(table), {str}) if source.startswith(CONSTANT) else None
 
@@ -89,46 +94,37 @@ class Mapping:
     def filled(self, table: Table, envelopes: Envelopes) -> np.ndarray:
         """The records that have a value for this side."""
         filled = np.zeros(len(table), bool)
-        if self.has_series:
-            filled[self._series(table, envelopes)[0]] = True
-            return filled
-        for source in (*self.sources["value"], *self.sources.get("probs", ())):
+        for source in self.sources["value"] + ([] if self.has_series else self.sources.get("probs", [])):
             if column := self.column(table, source, envelopes):
-                filled |= _present(column)
+                filled |= list(map(bool, column.values)) if _is_wildcard(source) else column.present()
         return filled
 
     def select(self, table: Table, envelopes: Envelopes) -> Selection:
         if not self.has_series:
             return Selection(table, self.column(table, self.sources["value"][0], envelopes))
-        rows, values, series = self._series(table, envelopes)
-        return Selection(table.take(rows), Column.scan(values), objects(series, len(series)))
-
-    def _series(self, table: Table, envelopes: Envelopes) -> tuple[np.ndarray, list[Any], list[str]]:
-        rows: list[int] = []
-        values: list[Any] = []
-        series: list[str] = []
+        rows, values, series = [np.arange(0)], list[Any](), list[str]()
         for source in self.sources["value"]:
-            path = self.paths.get(source) or (source,)
-            if path[-1] == "*":
-                parents = table.column(path[:-1])
-                for row, parent in enumerate(parents.as_list() if parents else ()):
-                    for name, value in parent.items() if isinstance(parent, dict) else ():
-                        if type(value) in (int, float, Decimal):
-                            rows.append(row)
-                            values.append(value)
-                            series.append(name)
-            elif column := self.column(table, source, envelopes):
-                found = np.flatnonzero(_present(column))
-                rows += found.tolist()
-                values += objects(column.as_list(), len(table))[found].tolist()
-                series += [path[-1]] * len(found)
-        return np.array(rows, np.int64), values, series
+            if (column := self.column(table, source, envelopes)) is None:
+                continue
+            if _is_wildcard(source):
+                rows.append(np.repeat(np.arange(len(table)), list(map(len, column.values))))
+                values += chain.from_iterable(map(dict.values, column.values))
+                series += chain.from_iterable(column.values)
+            else:
+                rows.append(np.flatnonzero(present := column.present()))
+                values += compress(column.as_list(), present.tobytes())
+                series += [(self.paths.get(source) or (source,))[-1]] * len(rows[-1])
+        return Selection(table.take(np.concatenate(rows)), Column.scan(values), series)
 
 
-def _present(column: Column) -> np.ndarray:
-    if type(None) not in column.kinds:
-        return np.ones(len(column.values), bool)
-    return np.array([value is not None for value in column.values], bool)
+def _is_wildcard(source: str) -> bool:
+    return source == "*" or source.endswith(".*")
+
+
+def _numbers_in(parent: Any, taken: set[str]) -> dict[str, Any]:
+    """What a wildcard matches: the numbers that are not mapped to another field."""
+    items = parent.items() if isinstance(parent, dict) else ()
+    return {name: value for name, value in items if type(value) in _NUMBERS and name not in taken}
 
 
 def _text(value: Any) -> str | None:

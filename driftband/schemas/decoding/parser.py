@@ -1,126 +1,132 @@
 """What the parsers of all formats share."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
+import reprlib
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
 
-from driftband.schemas.decoding.tables import (
-    WHOLE_MESSAGE,
-    ObjectTable,
-    Path,
-    Refusal,
-    Table,
-    UnreadableError,
-)
+from driftband.schemas.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_EVENTS
 from driftband.schemas.settings.formats import InputSettings, split_path
 
 TOO_MANY = f"the message holds more than {MAX_EVENTS} events"
 
 
+class UnreadableError(ValueError):
+    """A message that cannot be parsed. The text is the reject's reason."""
+
+
+class Messages(NamedTuple):
+    values: Sequence[bytes]  # none is empty
+    origins: np.ndarray  # each one's index in the batch
+    sizes: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Messages":
+        return Messages([self.values[row] for row in rows.tolist()], self.origins[rows], self.sizes[rows])
+
+
 def as_json(record: Any) -> bytes:
-    """Any record as text for a reject."""
     try:
-        return to_json(record, bytes_mode="base64", fallback=repr)
+        return to_json(record, bytes_mode="base64", fallback=reprlib.repr)
     except ValueError:
-        return ascii(record).encode()
+        return b"(cannot be written as JSON)"
 
 
-def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], list[int]]:
-    """The results, and the indexes at which there is none. The loop is in C, and resumes after a failure."""
+def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], dict[int, Exception]]:
+    """The results, and the errors by index. The loop is in C, and resumes after a failure."""
     results: list[Any] = []
-    failed: list[int] = []
+    errors: dict[int, Exception] = {}
     remaining = map(parse, values)
     while True:
         try:
             results.extend(remaining)
-            return results, failed
-        except (ValueError, TypeError, RecursionError):
-            failed.append(len(results) + len(failed))
+            return results, errors
+        except (ValueError, RecursionError) as error:
+            errors[len(results) + len(errors)] = error.with_traceback(None)
 
 
-def places(counts: np.ndarray) -> np.ndarray:
-    """0, 1, ... within each of several runs."""
-    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+def without(column: np.ndarray, rows: Collection[int]) -> np.ndarray:
+    return np.delete(column, list(rows)) if rows else column
+
+
+def spread(origins: np.ndarray, arrays: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of these arrays, its message and its place there."""
+    counts = np.fromiter(map(len, arrays), np.int64, len(arrays))
+    return np.repeat(origins, counts), np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
 
 
 class Parser:
-    """Messages to tables. As it stands it takes plain objects; a format overrides `load` or `parse`."""
+    """Tables from plain objects. A format adds the step from bytes."""
 
     def __init__(self, settings: InputSettings, paths: Collection[Path]) -> None:
         self.settings = settings
-        self._top_names = {path[0] for path in paths if path}
-        self._bare = () in paths
         self._each = split_path(settings.each) if settings.each else None
+        self.top_names = {path[0] for path in paths if path}
+        self.bare = () in paths
 
-    def load(self, message: Any) -> Any:
-        """One message as plain objects. Raises `UnreadableError`."""
-        return message if isinstance(message, dict | list) else getattr(message, "__dict__", message)
-
-    def parse(self, messages: Sequence[Any], index: np.ndarray, refusals: list[Refusal]) -> list[Table]:
-        if self._each is None and set(map(type, messages)) == {dict}:
-            return [ObjectTable(list(messages), index)]
-        return [self.tabulate(zip(index.tolist(), messages, strict=True), refusals)]
+    def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
+        raise NotImplementedError
 
     def learn(self, table: Table, refusals: list[Refusal]) -> None:
         """Told which of a table's records were refused, once it has been read."""
 
-    def keys(self, keys: list[Any]) -> list[Any]:
+    def read_keys(self, keys: list[Any]) -> list[Any]:
         return keys
 
-    def quote(self, message: Any) -> bytes:
-        """The original, for a reject."""
-        return message if isinstance(message, bytes) else as_json(message)
-
     def quote_elements(self, message: Any) -> Sequence[bytes]:
-        return [as_json(record) for record in self._elements(self.load(message))]
+        """The records in a message's array, for rejects."""
+        return [as_json(record) for record in self._elements(_fields(message))]
 
-    def tabulate(self, messages: Iterable[tuple[int, Any]], refusals: list[Refusal]) -> ObjectTable:
-        records: list[Any] = []
-        origins: list[int] = []
-        elements: list[int] = []
-        for origin, message in messages:
+    def load_all(self, load: Callable[[bytes], Any], messages: Messages, refusals: list[Refusal]) -> Table:
+        loaded, errors = attempt(load, messages.values)
+        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, str(e)) for at, e in errors.items())
+        return self.tabulate(loaded, without(messages.origins, errors), refusals)
+
+    def tabulate(self, objects: Sequence[Any], origins: np.ndarray, refusals: list[Refusal]) -> Table:
+        """Each object is a record, an array of them, or the envelope of one."""
+        if self._each is None and set(map(type, objects)) <= {dict}:
+            return ObjectTable(objects, origins)
+        arrays, single = [], np.zeros(len(objects), bool)
+        for at, item in enumerate(map(_fields, objects)):
             try:
-                loaded = self.load(message)
-                if self._each is None and not isinstance(loaded, list):
-                    records.append(self._record(loaded))
-                    origins.append(origin)
-                    elements.append(WHOLE_MESSAGE)
-                    continue
-                found = self._elements(loaded)
+                single[at] = alone = self._each is None and not isinstance(item, list)
+                arrays.append([item] if alone else self._inheriting(item))
             except UnreadableError as error:
-                refusals.append(Refusal(origin, WHOLE_MESSAGE, str(error)))
-                continue
-            for place, element in enumerate(found):
-                try:
-                    element = self._record(element)
-                except UnreadableError as error:
-                    refusals.append(Refusal(origin, place, str(error)))
-                    continue
-                records.append(element if self._each is None else self._inherit(loaded, element))
-                origins.append(origin)
-                elements.append(place)
-        return ObjectTable(records, np.array(origins, np.int64), np.array(elements, np.int64))
+                refusals.append(Refusal(int(origins[at]), WHOLE_MESSAGE, str(error)))
+                arrays.append([])
+        rows, elements = spread(np.arange(len(objects)), arrays)
+        elements[single[rows]] = WHOLE_MESSAGE
+        records = [record for array in arrays for record in array]
+        return self.only_records(ObjectTable(records, origins[rows], elements), refusals)
 
-    def _elements(self, loaded: Any) -> list[Any]:
+    def only_records(self, table: Table, refusals: list[Refusal]) -> Table:
+        is_record = [isinstance(one, dict) or (self.bare and one is not None) for one in table.records]
+        if all(is_record):
+            return table
+        odd = table.take(np.flatnonzero(np.logical_not(is_record)))
+        wrong = 'the record should be an object; for a bare value set value = "$"'
+        refusals += odd.refuse(["the record is null" if one is None else wrong for one in odd.records])
+        return table.take(np.flatnonzero(is_record))
+
+    def _elements(self, item: Any) -> list[Any]:
         for name in self._each or ():
-            loaded = loaded.get(name) if isinstance(loaded, dict) else None
-        if not isinstance(loaded, list):
+            item = item.get(name) if isinstance(item, dict) else None
+        if not isinstance(item, list):
             raise UnreadableError(f"each ({self.settings.each}): Input should be an array")
-        if len(loaded) > MAX_EVENTS:
+        if len(item) > MAX_EVENTS:
             raise UnreadableError(TOO_MANY)
-        return loaded
+        return item
 
-    def _inherit(self, envelope: dict[str, Any], element: Any) -> Any:
-        if not isinstance(element, dict) or not isinstance(envelope, dict):
-            return element
-        return {name: envelope[name] for name in self._top_names if name in envelope} | element
+    def _inheriting(self, item: Any) -> list[Any]:
+        elements = self._elements(item)
+        if not isinstance(item, dict):
+            return list(map(_fields, elements))
+        shared = {name: item[name] for name in self.top_names if name in item}
+        return [shared | one if isinstance(one, dict) else one for one in elements]
 
-    def _record(self, loaded: Any) -> Any:
-        if isinstance(loaded, dict) or (self._bare and loaded is not None):
-            return loaded
-        if loaded is None:
-            raise UnreadableError("the record is null")
-        raise UnreadableError('the record should be an object; for a bare value set value = "$"')
+
+def _fields(item: Any) -> Any:
+    """A pydantic model or a dataclass as a dict."""
+    return item if isinstance(item, dict | list) else getattr(item, "__dict__", item)

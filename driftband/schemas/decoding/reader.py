@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events, objects
+from driftband.schemas.batches import NO_TIME, NS_PER_MS, Events, objects
 from driftband.schemas.decoding import columns
 from driftband.schemas.decoding.columns import Typed
 from driftband.schemas.decoding.mapping import Mapping, Selection
-from driftband.schemas.decoding.tables import WHOLE_MESSAGE, Column, Envelopes, Refusal, Table
+from driftband.schemas.decoding.tables import Column, Envelopes, Refusal, Table
 from driftband.schemas.events import CROSSED_BAND, Label, Prediction
 from driftband.schemas.limits import MAX_CARRIED_BYTES
 from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
-from driftband.schemas.times import TimeRule, horizons_ahead, time_ids
+from driftband.schemas.times import Nanoseconds, TimeRule, horizons_ahead, time_ids
 
 _FALLBACKS = {"stream": (KEY, "key"), "ts": (TIMESTAMP, "timestamp")}
 
@@ -77,14 +77,7 @@ class _Reading:
     def _typed(self, field: str, source: str | None, column: Column | None) -> Typed | None:
         if column is None:
             return None
-        if field in ("ts", "target_ts"):
-            typed = columns.times(column, self.reader.times)
-        elif field in ("stream", "id", "model"):
-            typed = columns.names(column)
-        elif field in ("horizon", "probs"):
-            typed = columns.by_model(column, field)
-        else:
-            typed = columns.numbers(column, field)
+        typed = columns.convert(column, field, self.reader.times)
         if typed.invalid is not None:
             self._flaw(typed.invalid, _Suspect(field, source, column))
         return typed
@@ -157,7 +150,7 @@ class _Reading:
 
     def _name_series(self, stream: np.ndarray, found: dict[str, np.ndarray]) -> np.ndarray:
         field = self.settings.series
-        series = self._typed(field, field, Column.scan(self.series.tolist()))  # type: ignore[union-attr]
+        series = self._typed(field, field, Column.scan(self.series or []))
         if series and field == "model":
             found["model"] = series.values
             return stream
@@ -182,10 +175,7 @@ class _Reading:
         rows: list[dict[str, Any]] = [{} for _ in range(self.size)]
         for source in self.settings.carry:
             if column := self.mapping.column(self.table, source, self.envelopes):
-                values = (
-                    column.values.astype(str).tolist() if np.datetime64 in column.kinds else column.as_list()
-                )
-                for row, value in zip(rows, values, strict=True):
+                for row, value in zip(rows, column.as_list(), strict=True):
                     if value is not None:
                         row[source] = value
         carried = objects(map(_as_json, rows), self.size)
@@ -198,20 +188,21 @@ class _Reading:
             for row in np.flatnonzero(rows).tolist():
                 if row not in reasons:
                     reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row)
-        bad, table = sorted(reasons), self.table
-        elements = [WHOLE_MESSAGE] * len(bad) if table.element is None else table.element[bad].tolist()
-        return list(
-            map(Refusal, table.message[bad].tolist(), elements, map(reasons.__getitem__, bad), streams[bad])
-        )
+        bad = np.array(sorted(reasons))
+        return self.table.take(bad).refuse([reasons[row] for row in bad.tolist()], streams[bad].tolist())
 
 
 _ALWAYS = ("stream", "id", "ts", "value")
 _UNFIT = object()
 
 
+def _plain(value: Any) -> Any:
+    return value // NS_PER_MS if isinstance(value, Nanoseconds) else np.generic.item(value)
+
+
 def _as_json(fields: dict[str, Any]) -> Any:
     try:
-        text = msgspec.json.encode(fields, enc_hook=np.generic.item)
+        text = msgspec.json.encode(fields, enc_hook=_plain)
         return _UNFIT if len(text) > MAX_CARRIED_BYTES else msgspec.json.decode(text) or None
     except (TypeError, ValueError, RecursionError):
         return _UNFIT

@@ -1,44 +1,35 @@
 """The shape that a topic's JSON has had so far, as a msgspec Struct that holds it to that shape.
 
-A field that has never been seen is typed `None`, so it costs nothing until a message has it. A message that
-does not fit is parsed into dicts instead, and if it proves valid the shape widens. Both ways give the same
-values, so what has been learnt changes only the speed.
+A field that has never been seen costs nothing until a message has it. A message that does not fit is parsed
+into dicts instead, and if it proves valid the shape widens. Both ways give the same values, so what has been
+learnt changes only the speed.
 """
 
 from collections.abc import Callable, Collection
 from functools import reduce
-from operator import attrgetter, or_
+from operator import or_
 from typing import Annotated, Any, TypedDict
 
 import msgspec
 import numpy as np
 
-from driftband.schemas.decoding.tables import Checked, Column, Path, Table
+from driftband.schemas.decoding.tables import NULL, Checked, Column, Path, Table
 from driftband.schemas.limits import MAX_NAME
 
-_NULL = type(None)
-_STRICT: dict[type, Any] = {
-    _NULL: _NULL,
-    bool: bool,
-    int: int,
-    float: float,
-    Checked: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME)],
-}
+_SCALARS: dict[type, Any] = {kind: kind for kind in (NULL, bool, int, float)}
+_SCALARS[Checked] = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME)]
 
 
 def _branches(paths: Collection[Path], parent: Path) -> list[Path]:
-    depth = len(parent)
-    return sorted({path[: depth + 1] for path in paths if path[:depth] == parent})
+    return list(dict.fromkeys(path[: len(parent) + 1] for path in paths if path[: len(parent)] == parent))
 
 
 def fits_a_struct(paths: Collection[Path]) -> bool:
-    """Not when a path has a wildcard or an index, lies inside another, or has a name msgspec cannot take."""
-    names = {name for path in paths for name in path}
-    odd = any(
-        name == "*" or name.isdecimal() or '"' in name or "\\" in name or not name.isprintable()
-        for name in names
-    )
-    return not odd and not any(path[:depth] in paths for path in paths for depth in range(len(path)))
+    """Not when a path has an index, lies inside another, or has a name msgspec cannot take."""
+    for name in (name for path in paths for name in path):
+        if name.isdecimal() or '"' in name or "\\" in name or not name.isprintable():
+            return False
+    return not any(path[:depth] in paths for path in paths for depth in range(len(path)))
 
 
 def loose_type(paths: Collection[Path], parent: Path = ()) -> Any:
@@ -50,38 +41,55 @@ def loose_type(paths: Collection[Path], parent: Path = ()) -> Any:
 class Shape:
     def __init__(self, paths: Collection[Path]) -> None:
         self.kinds: dict[Path, set[type]] = {path: set() for path in paths}
-        self.getters: dict[Path, Callable[[Any], Any]] = {}
-        self.struct: Any = None
+        self.getters: dict[Path, Callable[[list[Any]], list[Any]]] = {}
+        # The Struct starts with only the fields seen, and refuses all others. Once records have others, it
+        # skips those, and must then list the mapped fields that it has not seen in order to refuse them.
+        self._skips_unknown = False
+        self.struct = self._struct((), "")
+
+    @property
+    def is_exact(self) -> bool:
+        """What fits can be no deeper than the Struct."""
+        return not self._skips_unknown and all(kinds <= _SCALARS.keys() for kinds in self.kinds.values())
 
     def learn(self, table: Table) -> bool:
-        """Widen to fit these records, and say whether that changed anything."""
+        """Widen to fit these records, which did not fit, and say whether that changed anything."""
         before = sum(map(len, self.kinds.values()))
         for path, kinds in self.kinds.items():
             column = table.column(path)
-            kinds |= column.kinds - {str} if column else {_NULL}
+            kinds |= column.kinds - {str} if column else {NULL}
             if column and str in column.kinds:
                 sizes = {len(value) for value in column.values if type(value) is str}
                 kinds.add(Checked if min(sizes) > 0 and max(sizes) <= MAX_NAME else str)
             if float in kinds:
                 kinds.add(int)  # or msgspec would turn an integer into a float
-        if changed := sum(map(len, self.kinds.values())) > before:
-            self.struct = self._struct((), "")
-        return changed
+        if sum(map(len, self.kinds.values())) == before:
+            if self._skips_unknown:
+                return False
+            self._skips_unknown = True
+        self.struct = self._struct((), "")
+        return True
 
     def _struct(self, parent: Path, prefix: str) -> Any:
         fields: list[tuple[str, Any, Any]] = []
         for index, branch in enumerate(_branches(self.kinds, parent)):
-            name, default = f"field{index}", msgspec.NODEFAULT
-            if (kinds := self.kinds.get(branch)) is not None:
-                kind = reduce(or_, map(_STRICT.__getitem__, kinds)) if kinds <= _STRICT.keys() else Any
-                default = None if _NULL in kinds else default  # type: ignore[assignment]
-                self.getters[branch] = attrgetter(prefix + name)
-            else:
+            name, kinds = f"field{index}", self.kinds.get(branch)
+            default: Any = None if kinds and NULL in kinds else msgspec.NODEFAULT
+            if kinds is None:
                 kind = self._struct(branch, f"{prefix}{name}.")
                 if not any(field.required for field in msgspec.structs.fields(kind)):
                     default = kind()
+            elif kinds - {NULL}:
+                kind = reduce(or_, map(_SCALARS.__getitem__, kinds)) if kinds <= _SCALARS.keys() else Any
+                # Twice as quick as attrgetter. The text holds generated names only.
+                self.getters[branch] = eval(f"lambda records: [one.{prefix}{name} for one in records]")
+            elif self._skips_unknown:
+                kind = None
+            else:
+                continue
             fields.append((name, kind, msgspec.field(name=branch[-1], default=default)))
-        return msgspec.defstruct("Record", fields, kw_only=True, frozen=True, gc=False)
+        options: dict[str, Any] = {"kw_only": True, "frozen": True, "gc": False}
+        return msgspec.defstruct("Record", fields, forbid_unknown_fields=not self._skips_unknown, **options)
 
 
 class StructTable(Table):
@@ -92,10 +100,9 @@ class StructTable(Table):
         self.shape = shape
 
     def column(self, path: Path) -> Column | None:
-        kinds = self.shape.kinds[path]
-        if _NULL in kinds and len(kinds) == 1:
+        if (getter := self.shape.getters.get(path)) is None:
             return None
-        values = list(map(self.shape.getters[path], self.records))
+        values, kinds = getter(self.records), self.shape.kinds[path]
         return (
-            Column(values, kinds) if _NULL not in kinds and kinds <= _STRICT.keys() else Column.scan(values)
+            Column(values, kinds) if NULL not in kinds and kinds <= _SCALARS.keys() else Column.scan(values)
         )

@@ -1,16 +1,28 @@
 """Parsed records of any format, read a column at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from copy import copy
 from itertools import repeat
+from operator import is_not
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from driftband.schemas.batches import objects
+from driftband.schemas.times import Nanoseconds
 
 Path = tuple[str, ...]
+NULL: type = type(None)
+WHOLE_MESSAGE = -1
+
+
+class Refusal(NamedTuple):
+    """A message, or one element of its array, that cannot be used."""
+
+    message: int
+    element: int  # WHOLE_MESSAGE when it is not in an array
+    reason: str
+    stream: str | None = None
 
 
 class Checked:
@@ -18,22 +30,25 @@ class Checked:
 
 
 class Column(NamedTuple):
-    values: Any  # a list, or an array when the kinds are {int}, {float} or {Instant}
+    values: Any  # a list, or an array when the kinds are {int}, {float} or {np.datetime64}
     kinds: Set[type]  # every value has one of these types; a float column may name `int` and hold none
 
     @classmethod
     def scan(cls, values: list[Any]) -> "Column | None":
         kinds = set(map(type, values))
-        return None if kinds <= {type(None)} else cls(values, kinds)
+        return None if kinds <= {NULL} else cls(values, kinds)
 
     def as_list(self) -> list[Any]:
-        return self.values if isinstance(self.values, list) else self.values.tolist()
+        if isinstance(self.values, list):
+            return self.values
+        if self.values.dtype.kind == "M":
+            return [None if time is None else Nanoseconds(time) for time in self.values.tolist()]
+        return self.values.tolist()
 
-    def take(self, rows: np.ndarray) -> "Column | None":
-        if isinstance(self.values, np.ndarray):
-            return Column(self.values[rows], self.kinds)
-        values = objects(self.values, len(self.values))[rows].tolist()
-        return Column(values, self.kinds) if type(None) not in self.kinds else Column.scan(values)
+    def present(self) -> np.ndarray:
+        if NULL not in self.kinds:
+            return np.ones(len(self.values), bool)
+        return np.frombuffer(bytes(map(is_not, self.values, repeat(None))), bool)
 
 
 class Table(ABC):
@@ -54,6 +69,11 @@ class Table(ABC):
         part.records, part.message = self._pick(rows), self.message[rows]
         part.element = None if self.element is None else self.element[rows]
         return part
+
+    def refuse(self, reasons: Sequence[str], streams: Iterable[str | None] | None = None) -> list[Refusal]:
+        """A refusal of each record."""
+        elements = repeat(WHOLE_MESSAGE) if self.element is None else self.element.tolist()
+        return list(map(Refusal, self.message.tolist(), elements, reasons, streams or repeat(None)))
 
     def _pick(self, rows: np.ndarray) -> Any:
         return list(map(self.records.__getitem__, rows.tolist()))
@@ -96,19 +116,3 @@ class Envelopes(NamedTuple):
     keys: Sequence[Any] | None
     timestamps: Callable[[], np.ndarray] | None
     read_keys: Callable[[list[Any]], list[Any]] = list
-
-
-class Refusal(NamedTuple):
-    """A message, or one element of its array, that cannot be used."""
-
-    message: int
-    element: int  # WHOLE_MESSAGE when it is not in an array
-    reason: str
-    stream: str | None = None
-
-
-WHOLE_MESSAGE = -1
-
-
-class UnreadableError(ValueError):
-    """A message that cannot be parsed. The text is the reject's reason."""

@@ -1,25 +1,85 @@
 """`Results` to Kafka messages."""
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
-from driftband.schemas.batches import Results
-from driftband.schemas.encoding.rows import encode_json, notice_json, structs
+from pydantic import BaseModel
+
+from driftband.schemas.batches import Intervals, Outcomes, Results
+from driftband.schemas.encoding.bundles import Slicer, bundle, json_slices
+from driftband.schemas.encoding.flat import Batch
+from driftband.schemas.encoding.rows import json_lines
+from driftband.schemas.extras import needing
+from driftband.schemas.layout import OUTPUTS
 from driftband.schemas.settings import Settings
+
+
+def _json_messages(batch: Batch) -> list[bytes]:
+    # Quicker than encoding each by itself. JSON escapes every newline inside a string.
+    return json_lines(batch).split(b"\n")[:-1]
+
+
+class _JsonSchemaWriter:
+    kind = "JSON"
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        self.schema = json.dumps(model.model_json_schema())
+
+    def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
+        return [prefix + message for message in _json_messages(batch)]
 
 
 class Encoder:
     def __init__(self, settings: Settings) -> None:
-        self._outcomes = settings.outcomes
+        self._outcomes, self._topics = settings.outcomes, settings.topics.outputs
+        self._slicer: Slicer | None = None
+        self._writers: dict[str, Any] = {}
+        self._prefixes: dict[str, bytes] = {}
+        form = settings.output.format
+        if form == "json-array":
+            self._slicer = json_slices
+        elif form == "arrow":
+            with needing("arrow"):
+                from driftband.schemas.encoding.arrow import arrow_slices
+            self._slicer = arrow_slices
+        elif form != "json":
+            with needing("registry"):
+                from driftband.schemas.encoding.avro import AvroWriter
+                from driftband.schemas.encoding.protobuf import ProtobufWriter
+                from driftband.schemas.registry import Registry
+            writer: Any = {"avro": AvroWriter, "protobuf": ProtobufWriter}.get(form, _JsonSchemaWriter)
+            self._writers = {role: writer(model) for role, model in OUTPUTS.items()}
+            self._registry = Registry(settings.registry)
 
     def encode(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:
-        """A topic's role, keys and values. The bytes depend on `results` alone."""
+        """A topic's role, keys and values. The bytes depend on `results` alone.
+
+        Raises `RegistryUnavailable` at once or not at all, so a caller can wait and make the same call again.
+        """
+        for role, writer in self._writers.items():
+            if role not in self._prefixes:
+                self._prefixes[role] = self._registry.register(self._topics[role], writer.kind, writer.schema)
+        return self._messages(results)
+
+    def _messages(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:
         outcomes = [] if self._outcomes == "none" else results.outcomes
         if self._outcomes == "misses":
             outcomes = [batch.take((~batch.covered).nonzero()[0]) for batch in outcomes]
-        for role, batches in (("intervals", results.intervals), ("outcomes", outcomes)):
-            for batch in batches:
-                if len(batch):
-                    yield role, batch.stream.tolist(), list(map(encode_json, structs(batch)))
+        for role, kind, every in (
+            ("intervals", Intervals, results.intervals),
+            ("outcomes", Outcomes, outcomes),
+        ):
+            batches: list[Any] = list(filter(len, every))
+            if self._slicer and batches:
+                yield role, *bundle(kind.concat(batches), self._slicer)
+            else:
+                yield from ((role, batch.stream.tolist(), self._values(role, batch)) for batch in batches)
         for role, notices in (("alerts", results.alerts), ("rejects", results.rejects)):
             if notices:
-                yield role, [notice.stream for notice in notices], list(map(notice_json, notices))
+                yield role, [notice.stream for notice in notices], self._values(role, notices)
+
+    def _values(self, role: str, batch: Batch) -> list[bytes]:
+        if self._writers:
+            return self._writers[role].write(self._prefixes[role], batch)
+        return _json_messages(batch)

@@ -15,7 +15,7 @@ _encoder = msgspec.json.Encoder()
 encode_json = _encoder.encode
 
 
-def _nullable(numbers: np.ndarray) -> np.ndarray:
+def nullable(numbers: np.ndarray) -> np.ndarray:
     finite = np.isfinite(numbers)
     return numbers if np.count_nonzero(finite) == len(finite) else np.where(finite, numbers, None)  # type: ignore[call-overload]
 
@@ -28,7 +28,7 @@ def fields(
     batch: Intervals | Outcomes, absent: Any = msgspec.UNSET, nulls: bool = True
 ) -> dict[str, np.ndarray]:
     """The output's columns. Without `nulls`, what is not finite is left for the JSON encoder to make null."""
-    number = _nullable if nulls else np.asarray
+    number = nullable if nulls else np.asarray
     found = {"stream": batch.stream, "id": batch.id, "ts": batch.ts // NS_PER_MS}
     found |= {"value": number(batch.value), "level": batch.level}
     band = {"lower": batch.lower, "upper": batch.upper}
@@ -66,14 +66,14 @@ def structs(batch: Intervals | Outcomes, nulls: bool = False) -> "map[Any]":
     return map(_row_type(tuple(columns)), *[column.tolist() for column in columns.values()])
 
 
-def notice_json(notice: Alert | Reject) -> bytes:
+def _notice_json(notice: Alert | Reject) -> bytes:
     return notice.__pydantic_serializer__.to_json(notice, exclude_none=True)
 
 
 def json_lines(batch: Intervals | Outcomes | Sequence[Alert] | Sequence[Reject]) -> bytes:
     if isinstance(batch, Intervals | Outcomes):
         return _encoder.encode_lines(structs(batch))
-    return b"".join(notice_json(notice) + b"\n" for notice in batch)
+    return b"".join(_notice_json(notice) + b"\n" for notice in batch)
 
 
 def plain_events(batch: Intervals | Outcomes) -> list[dict[str, Any]]:

@@ -27,8 +27,9 @@ def split_path(path: str) -> tuple[str, ...]:
 class InputSettings(Section):
     """Where one side's fields are. A path is a column's name, or dotted names into a nested record."""
 
-    format: Literal["json", "registry", "arrow"] = Field(
-        "json", description="`json`; `registry`: Avro, JSON Schema or Protobuf; `arrow`: Arrow IPC streams."
+    format: Literal["json", "arrow"] = Field(
+        "json",
+        description="`arrow`: IPC streams. `json` also covers Avro and Protobuf once `registry.url` is set.",
     )
     stream: FieldPaths | None = Field(
         None,
@@ -105,7 +106,9 @@ class OutputSettings(Section):
 
 
 class RegistrySettings(Section):
-    url: str | None = Field(None, repr=False, description="The Confluent Schema Registry.")
+    url: str | None = Field(
+        None, repr=False, description="The Confluent Schema Registry, for Avro and Protobuf."
+    )
     client: dict[str, str | bool | int | float] = Field(
         default_factory=dict, repr=False, description="Passed to its client, as `basic.auth.user.info` is."
     )

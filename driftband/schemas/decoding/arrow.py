@@ -1,0 +1,187 @@
+"""Messages that each hold an Arrow IPC stream, with a record in each row."""
+
+import struct
+from collections.abc import Collection, Sequence
+from itertools import chain, groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftband.schemas.batches import NO_TIME, objects
+from driftband.schemas.decoding.parser import (
+    TOO_MANY,
+    Messages,
+    Parser,
+    UnreadableError,
+    as_json,
+    attempt,
+    spread,
+    without,
+)
+from driftband.schemas.decoding.tables import (
+    WHOLE_MESSAGE,
+    Checked,
+    Column,
+    ObjectTable,
+    Path,
+    Refusal,
+    Table,
+)
+from driftband.schemas.limits import MAX_EVENTS, MAX_NAME
+from driftband.schemas.settings.formats import InputSettings
+from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
+
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_UNREADABLE = object()
+
+
+def _child(flatbuffer: Any, table: int, slot: int) -> int:
+    """Where a flatbuffer table's child table is, or 0."""
+    vtable = table - struct.unpack_from("<i", flatbuffer, table)[0]
+    has_slot = 4 + 2 * slot < struct.unpack_from("<H", flatbuffer, vtable)[0]
+    offset = has_slot and struct.unpack_from("<H", flatbuffer, vtable + 4 + 2 * slot)[0]
+    return offset and table + offset + struct.unpack_from("<I", flatbuffer, table + offset)[0]
+
+
+def _is_compressed(part: Any) -> bool:
+    """pyarrow does not say, and would unpack whatever size a message claims. The slots are Message.fbs's."""
+    if part.type == "schema":
+        return False
+    metadata = part.metadata
+    header = _child(metadata, struct.unpack_from("<I", metadata)[0], 2)
+    return bool(_child(metadata, _child(metadata, header, 1) if part.type == "dictionary" else header, 3))
+
+
+def _load(message: bytes) -> Any:
+    try:
+        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(message))):
+            raise UnreadableError("compressed Arrow is not read; let Kafka do the compressing")
+        table = pa.ipc.RecordBatchStreamReader(message).read_all()
+        if len(table) > MAX_EVENTS:
+            raise UnreadableError(TOO_MANY)
+        table.validate(full=True)
+        if len(set(table.schema.names)) < table.num_columns:
+            raise UnreadableError("Invalid Arrow IPC stream: two columns have one name")
+    except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
+        raise UnreadableError(f"Invalid Arrow IPC stream: {str(error)[:200]!a}") from None
+    return table
+
+
+def _is_bounded(kind: Any) -> bool:
+    """Whether every value of a type takes space in the message, so that its objects cannot dwarf it."""
+    if pa.types.is_nested(kind):
+        plain = isinstance(kind, pa.StructType | pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        children = [kind.field(index).type for index in range(kind.num_fields)]
+        return (
+            plain and bool(children) and getattr(kind, "list_size", 1) > 0 and all(map(_is_bounded, children))
+        )
+    return _is_bounded(kind.value_type) if pa.types.is_dictionary(kind) else kind != pa.null()
+
+
+def _as_objects(array: Any) -> list[Any]:
+    if not _is_bounded(array.type):
+        return [None if array.type == pa.null() else _UNREADABLE] * len(array)
+    try:
+        return array.to_pylist(maps_as_pydicts="strict" if pa.types.is_map(array.type) else None)
+    except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
+        return (
+            [_UNREADABLE]
+            if len(array) == 1
+            else [_as_objects(array[at : at + 1])[0] for at in range(len(array))]
+        )
+
+
+def _looked_up(array: Any) -> list[Any]:
+    if not _is_bounded(array.type):
+        return _as_objects(array)
+    words = objects([*_as_objects(array.dictionary), None])
+    return words[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()].tolist()
+
+
+class ArrowTable(Table):
+    """Its records are row numbers in `source`."""
+
+    def __init__(self, source: Any, times: TimeRule, message: np.ndarray, element: np.ndarray) -> None:
+        super().__init__(None, message, element)
+        self.source, self.times = source, times
+
+    def _pick(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.records is None else self.records[rows]
+
+    def column(self, path: Path) -> Column | None:
+        if not path or path[0] not in self.source.schema.names:
+            return None
+        column = self._column(self.source.column(path[0]), path[1:])
+        if column is None or self.records is None:
+            return column
+        if isinstance(column.values, np.ndarray):
+            return Column(column.values[self.records], column.kinds)
+        return Column.scan(list(map(column.values.__getitem__, self.records.tolist())))
+
+    def _column(self, array: Any, path: Path) -> Column | None:
+        kind = array.type
+        if path and pa.types.is_struct(kind):
+            index = kind.get_field_index(path[0])
+            return None if index < 0 else self._column(array.flatten()[index], path[1:])
+        if path:
+            return ObjectTable(_as_objects(array), self.message).column(path)
+        if pa.types.is_timestamp(kind):
+            return self._instants(array)
+        if pa.types.is_dictionary(kind):
+            return Column.scan(list(chain.from_iterable(map(_looked_up, array.chunks))))
+        if array.null_count:
+            return Column.scan(_as_objects(array))
+        if pa.types.is_floating(kind):
+            return Column(array.to_numpy().astype(np.float64), {float})
+        if pa.types.is_integer(kind) and kind != pa.uint64():
+            return Column(array.to_numpy().astype(np.int64), {int})
+        if kind not in _TEXT:
+            return Column.scan(_as_objects(array))
+        sizes = pc.binary_length(array := array.cast(pa.large_string())).to_numpy()
+        checked = sizes.min() > 0 and sizes.max() <= MAX_NAME
+        return Column(array.to_numpy().tolist(), {Checked if checked else str})
+
+    def _instants(self, array: Any) -> Column:
+        unit, numbers = UNITS[array.type.unit], array.cast(pa.int64()).fill_null(0).to_numpy()
+        valid = (numbers < LAST_TIME // unit) & (numbers > -LAST_TIME // unit)
+        times = np.where(valid, numbers, 0) * unit
+        times = np.where(valid, times if array.type.tz else self.times.from_local(times), BAD_TIME)
+        if array.null_count:
+            times[array.is_null().to_numpy()] = NO_TIME
+        return Column(times.view("datetime64[ns]"), {np.datetime64})
+
+
+class ArrowParser(Parser):
+    def __init__(self, settings: InputSettings, paths: Collection[Path]) -> None:
+        super().__init__(settings, paths)
+        self._times = TimeRule(settings)
+
+    def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
+        loaded, errors = attempt(_load, messages.values)
+        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, str(e)) for at, e in errors.items())
+        tables: list[Table] = []
+        origins = without(messages.origins, errors).tolist()
+        for _, run in groupby(zip(origins, loaded, strict=True), lambda pair: pair[1].schema):
+            index, parts = zip(*run, strict=True)
+            tables.append(ArrowTable(pa.concat_tables(parts), self._times, *spread(np.array(index), parts)))
+        return tables
+
+    def quote_elements(self, message: bytes) -> Sequence[bytes]:
+        return _Rows(_load(message))
+
+
+class _Rows(Sequence[bytes]):
+    """Only the rows that are quoted become objects."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, at: Any) -> Any:
+        row = self._table.slice(at, 1)
+        values = {name: _as_objects(row[name])[0] for name in row.schema.names}
+        return as_json({name: value for name, value in values.items() if value is not _UNREADABLE})

@@ -1,0 +1,14 @@
+"""Imports that only an optional extra provides."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from driftband.errors import UserError
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise UserError(f"these settings need an extra: install 'driftband[{extra}]' ({error})") from None

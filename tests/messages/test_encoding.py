@@ -1,0 +1,96 @@
+import json
+
+import fastavro
+import jsonschema
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from driftband.cli import main
+from driftband.schemas.batches import objects
+from driftband.schemas.encoding import Encoder, json_lines, plain_events
+from driftband.schemas.encoding.bundles import MAX_BYTES
+from driftband.schemas.layout import EVENTS, OUTPUTS
+from driftband.schemas.settings import parse_settings
+from tests.messages.support import NOW_MS, sample_results
+
+
+def encode(results, form="json", outcomes="all"):
+    encoder = Encoder(parse_settings({"outcomes": outcomes, "output": {"format": form}}))
+    return {role: list(zip(keys, values, strict=True)) for role, keys, values in encoder.encode(results)}
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_json_is_strict_and_has_only_the_fields_that_apply():
+    messages = encode(sample_results())
+    band, unbounded, classes = (strict(value) for _, value in messages["intervals"])
+    assert band == {
+        **{"stream": "pump", "id": "1", "ts": NOW_MS, "value": 1.5, "level": 0.9, "lower": 1, "upper": 2},
+        **{"center": 1.4, "status": "ok", "model": "m", "horizon": 3, "carried": {"site": 7}},
+    }
+    assert (unbounded["lower"], unbounded["upper"], unbounded["status"]) == (None, None, "unbounded")
+    assert not unbounded.keys() & {"model", "horizon", "classes", "carried"}
+    assert (classes["classes"], classes["value"], "lower" in classes) == (["cat", "3"], None, False)
+    assert [strict(value)["label"] for _, value in messages["outcomes"]] == [2.5, 0, "3"]
+    for role, model in OUTPUTS.items():
+        for key, value in messages[role]:
+            jsonschema.validate(event := strict(value), model.model_json_schema())
+            assert event.keys() <= model.model_fields.keys()
+            assert key == event.get("stream")
+
+
+def test_lines_and_plain_events_equal_the_messages():
+    results = sample_results()
+    for role in ("intervals", "outcomes"):
+        (batch,) = getattr(results, role)
+        events = [strict(value) for _, value in encode(results)[role]]
+        assert plain_events(batch) == events == list(map(strict, json_lines(batch).splitlines()))
+        assert json_lines(batch.take(slice(0))) == b""
+
+
+def test_which_outcomes_are_published():
+    counts = [
+        len(encode(sample_results(), outcomes=o).get("outcomes", [])) for o in ("all", "misses", "none")
+    ]
+    assert counts == [3, 1, 0]
+
+
+@pytest.mark.parametrize("form", ["json-array", "arrow"])
+def test_bundles_keep_each_streams_order_in_small_messages(form):
+    results = sample_results()
+    many = results.intervals[0].take(np.random.default_rng(0).integers(0, 3, 5000))
+    many.id = objects(map(str, range(5000)))
+    many.carried = objects({"note": "x" * (at % 999)} for at in range(5000))
+    results.intervals = [many.take(slice(100)), many.take(slice(100, None))]
+    messages, ids = encode(results, form), {}
+    for key, value in messages["intervals"]:
+        events = strict(value) if form == "json-array" else pa.ipc.open_stream(value).read_all().to_pylist()
+        assert len(value) <= MAX_BYTES
+        assert {event["stream"] for event in events} == {key}
+        ids.setdefault(key, []).extend(event["id"] for event in events)
+    assert ids == {stream: many.id[many.stream == stream].tolist() for stream in set(many.stream)}
+    assert messages == encode(results, form)
+    assert strict(messages["alerts"][0][1])["kind"] == "drift"
+
+
+def test_arrow_outcomes():
+    pump, other = (pa.ipc.open_stream(v).read_all() for _, v in encode(sample_results(), "arrow")["outcomes"])
+    assert pump.select(["lower", "label", "label_classes", "horizon", "covered"]).to_pylist() == [
+        {"lower": 1, "label": 2.5, "label_classes": None, "horizon": "3", "covered": False},
+        {"lower": None, "label": None, "label_classes": ["3"], "horizon": "3h", "covered": True},
+    ]
+    assert other["upper"].to_pylist() == [None]
+
+
+@pytest.mark.parametrize("subject", [*EVENTS, "settings"])
+def test_schema_command(subject, capsys):
+    assert main(["schema", subject]) == 0
+    schema = json.loads(capsys.readouterr().out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    assert ("kafka" if subject == "settings" else "stream") in schema["properties"]
+    assert main(["schema", subject, "--format", "avro"]) == (2 if subject == "settings" else 0)
+    if subject != "settings":
+        assert fastavro.parse_schema(json.loads(capsys.readouterr().out))["name"].lower().endswith(subject)

@@ -1,0 +1,184 @@
+"""confluent-kafka's serializers write what we read, and its deserializers read what we write."""
+
+import json
+import random
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
+from confluent_kafka.serialization import SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
+
+from driftband.errors import RegistryUnavailable, UserError
+from driftband.schemas.encoding import Encoder
+from driftband.schemas.encoding.protobuf import ProtobufWriter
+from driftband.schemas.layout import OUTPUTS
+from driftband.schemas.settings import parse_settings
+from tests.messages.registry import FakeRegistry
+from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons, sample_results
+
+TOPIC = SerializationContext("predictions", "value")
+MOMENT = datetime(2026, 1, 1, tzinfo=UTC)
+PROTO = """
+name: "ticks.proto" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
+message_type { name: "Unused" }
+message_type { name: "Feed" nested_type { name: "Tick"
+  field { name: "stream" number: 1 type: TYPE_STRING }
+  field { name: "id" number: 2 type: TYPE_UINT64 }
+  field { name: "value" number: 3 type: TYPE_DOUBLE }
+  field { name: "ts" number: 4 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
+} }
+"""
+
+
+@pytest.fixture
+def registry():
+    with FakeRegistry() as server:
+        server.client = SchemaRegistryClient({"url": server.url})
+        server.settings = {"registry": {"url": server.url}}
+        yield server
+
+
+def record_schema(name="Row", **fields):
+    return json.dumps(
+        {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+    )
+
+
+def avro(registry, record, **fields):
+    return AvroSerializer(registry.client, record_schema(**fields))(record, TOPIC)
+
+
+def tick(registry, **fields):
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    pool.AddSerializedFile(text_format.Parse(PROTO, descriptor_pb2.FileDescriptorProto()).SerializeToString())
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("Feed.Tick"))
+    return ProtobufSerializer(kind, registry.client)(kind(**fields), TOPIC)
+
+
+def test_formats_and_versions_mix_in_one_topic(registry):
+    micros = {"type": "long", "logicalType": "timestamp-micros"}
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
+    messages = [
+        avro(registry, {"value": 1, "gone": "x"}, value="int", gone="string"),
+        avro(
+            registry, {"id": 2**62 + 1, "ts": 5, "value": Decimal("2.25")}, id="long", ts=micros, value=money
+        ),
+        tick(registry, id=2**64 - 1, value=0.0, ts={"seconds": NOW // 10**9, "nanos": 1}),
+        JSONSerializer('{"title": "Row"}', registry.client)({"value": 4}, TOPIC),
+        {"value": 5},
+    ]
+    found, rejects = decode(decoder(settings=registry.settings), messages)
+    assert rejects == []
+    assert pick(found, "value", "ts") == [(1, NOW), (2.25, 5_000), (0, NOW + 1), (4, NOW), (5, NOW)]
+    assert pick(found[1:3], "stream", "id") == [("key", str(2**62 + 1)), ("key", str(2**64 - 1))]
+
+
+def test_avro_references_and_keys(registry):
+    registry.client.register_schema("row", Schema(record_schema(amount="double"), "AVRO"))
+    envelope = Schema(
+        record_schema("Envelope", after=["null", "Row"]), "AVRO", [SchemaReference("Row", "row", 1)]
+    )
+    write = AvroSerializer(registry.client, envelope)
+    messages = [write({"after": {"amount": 12.5}}, TOPIC), write({"after": None}, TOPIC)]
+    key = avro(registry, {"shop": 7}, shop="int")
+    found, rejects = decode(decoder("labels", registry.settings, value="after.amount"), messages, key)
+    assert pick(found, "stream", "value") == [("7", 12.5)]
+    assert "Debezium delete" in reasons(rejects)[0]
+
+
+def test_what_cannot_be_read_is_rejected(registry):
+    good, rng = avro(registry, {"stream": "a", "value": 1}, stream="string", value="double"), random.Random(0)
+    messages = [
+        b"\0\0\0\0\x63rest",
+        good[:-1],
+        good + b"!",
+        avro(registry, {"next": None}, next=["null", "Row"]),
+        avro(registry, {"many": []}, many={"type": "array", "items": "null"}),
+    ]
+    reader = decoder(settings=registry.settings)
+    found, rejects = decode(reader, [*messages, good])
+    assert pick(found, "position") == [(5,)]
+    for reason, expected in zip(
+        reasons(rejects), ["no schema 99", "Avro", "longer", "recursive", "empty"], strict=True
+    ):
+        assert expected in reason
+    noise = [
+        prefix[:5] + rng.randbytes(rng.randrange(20)) for prefix in (good, tick(registry)) for _ in range(300)
+    ]
+    assert sum(map(len, decode(reader, noise))) == len(noise)
+
+
+def test_an_outage_rejects_nothing(registry):
+    message, reader = avro(registry, {"value": 1}, value="int"), decoder(settings=registry.settings)
+    encoder = Encoder(parse_settings(registry.settings | {"output": {"format": "avro"}}))
+    for registry.failing, error in ((503, RegistryUnavailable), (404, RegistryUnavailable), (401, UserError)):
+        with pytest.raises(error):
+            decode(reader, [message])
+        with pytest.raises(error):
+            encoder.encode(sample_results())
+    registry.failing = None
+    assert len(decode(reader, [message])[0]) == 1
+    assert len(list(encoder.encode(sample_results()))) == 4
+
+
+def test_a_registry_that_is_gone_is_named_without_its_password():
+    with FakeRegistry() as server:
+        url = server.url.replace("//", "//user:hunter2@")
+    with pytest.raises(RegistryUnavailable) as raised:
+        decode(decoder(settings={"registry": {"url": url}}), [b"\0\0\0\0\1x"])
+    assert "hunter2" not in str(raised.value)
+
+
+def written(registry, form, reader_for):
+    encoder = Encoder(parse_settings(registry.settings | {"outcomes": "all", "output": {"format": form}}))
+    found = {
+        role: [reader_for(role)(value, SerializationContext(role, "value")) for value in values]
+        for role, _, values in encoder.encode(sample_results())
+    }
+    assert set(registry.subjects) == {f"{role}-value" for role in OUTPUTS}
+    return found
+
+
+def test_avro_out(registry):
+    found = written(registry, "avro", lambda _: AvroDeserializer(registry.client))
+    assert found["intervals"][0] == {
+        **{"stream": "pump", "id": "1", "ts": MOMENT, "value": 1.5, "level": 0.9, "lower": 1, "upper": 2},
+        **{
+            "status": "ok",
+            "classes": None,
+            "model": "m",
+            "horizon": "3",
+            "carried": '{"site":7}',
+            "center": 1.4,
+        },
+    }
+    assert [event["ts"].timestamp() * 1000 for event in found["intervals"]] == [NOW_MS, 0, -NOW_MS]
+    assert pick(found["outcomes"], "stream", "upper", "label", "label_classes", "covered") == [
+        ("pump", 2, 2.5, None, False),
+        ("é\n", None, 0, None, True),
+        ("pump", None, None, ["3"], True),
+    ]
+    assert pick(found["alerts"], "ts", "figures") == [(MOMENT, {"ratio": 3})]
+    assert pick(found["rejects"], "offset", "ids", "stream") == [(2**40, ["1"], None)]
+
+
+def test_protobuf_out(registry):
+    def reader_for(role):
+        return ProtobufDeserializer(ProtobufWriter(OUTPUTS[role]).message, None, registry.client)
+
+    found = written(registry, "protobuf", reader_for)
+    band, unbounded, classes = found["intervals"]
+    assert (band.ts, band.lower, band.horizon, list(classes.classes)) == (NOW_MS, 1, "3", ["cat", "3"])
+    assert (unbounded.HasField("value"), unbounded.HasField("lower")) == (True, False)
+    assert dict(found["alerts"][0].figures) == {"ratio": 3}
+
+
+def test_json_schema_out(registry):
+    found = written(registry, "json-schema", lambda _: JSONDeserializer(None, None, registry.client))
+    assert pick(found["outcomes"], "label") == [(2.5,), (0,), ("3",)]
