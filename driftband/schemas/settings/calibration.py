@@ -11,6 +11,7 @@ Levels = Annotated[list[Level], Field(min_length=1, max_length=32)]
 
 # Every method, with the options that it takes besides `warmup`.
 METHOD_OPTIONS: dict[str, tuple[str, ...]] = {
+    "auto": (),
     "aci": ("step", "window"),
     "cop": ("step", "window", "hint", "cdf", "schedule"),
     "sf-ogd": ("step", "window"),
@@ -29,7 +30,7 @@ QUANTILE_METHODS = ("aci-alpha", "dtaci", "split", "window", "weighted")
 
 
 class MethodSettings(Section):
-    name: Literal[tuple(METHOD_OPTIONS)] = Field("cop", description="The update rule.")  # type: ignore[valid-type]
+    name: Literal[tuple(METHOD_OPTIONS)] = Field("auto", description="The update rule.")  # type: ignore[valid-type]
     step: float | None = Field(
         None,
         gt=0,

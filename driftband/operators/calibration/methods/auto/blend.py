@@ -1,0 +1,45 @@
+"""How far to trust the forecast radius over the steady one, from their discounted pinball losses.
+
+The two sides' pinball losses add up to the interval score, up to a constant factor.
+"""
+
+import numpy as np
+
+from driftband.jit import part
+from driftband.operators.calibration.methods.auto.common import Record, clip, record, toward
+
+RATE = 0.005
+FIRST_TRUST = 0.6
+GAIN = 4.0  # the trust that a lasting lead of one whole usual loss would earn
+MOST_LEAD = 4.0  # in trust: a longer record of wins would delay the switch when fortunes turn
+MOST_EVIDENCE = 300.0  # from one label, in usual losses
+
+STATE = record(lead=np.float64, usual_loss=np.float64)
+
+
+@part
+def trust(state: Record) -> float:
+    """It reaches exactly 0, since any share of a radius that a spike has blown up is too much."""
+    return min(max(FIRST_TRUST + state.lead, 0.0), 1.0)
+
+
+@part
+def pinball(score: float, radius: float, miss_rate: float) -> float:
+    return ((score > radius) - miss_rate) * (score - radius)
+
+
+@part
+def learn(state: Record, forecast_loss: float, steady_loss: float, count: int, slowdown: float) -> None:
+    loss, saved = min(forecast_loss, steady_loss), steady_loss - forecast_loss
+    if state.usual_loss > 0:
+        loss = min(loss, MOST_EVIDENCE * state.usual_loss)
+    state.usual_loss = toward(state.usual_loss, loss, RATE, count)
+    yard = max(state.usual_loss, abs(saved) / MOST_EVIDENCE)
+    evidence = saved / yard if yard > 0 else 0.0
+    state.lead = clip(state.lead + RATE * (GAIN * evidence / slowdown - state.lead), MOST_LEAD)
+
+
+@part
+def confine(state: Record, largest: float) -> None:
+    """The forecast starts afresh, so must earn trust again. No score was beyond `largest`."""
+    state.lead, state.usual_loss = -FIRST_TRUST, min(state.usual_loss, 0.1 * largest)
