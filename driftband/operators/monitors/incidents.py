@@ -1,57 +1,102 @@
-"""The open alerts of one monitor. An incident gets one `firing` event and one `resolved`, under one id."""
+"""The open alerts of one monitor. Each gets one `firing` event and one `resolved`, under one id.
+
+A *topic* is one thing watched about a slot: its kind, and for coverage the level too. A warning that grows
+into a page stays open beside that page, which has an id of its own, and the two resolve together.
+"""
 
 import hashlib
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
-import numpy as np
-
+from driftband.operators.monitors.budget import PAGE, QUIET
 from driftband.schemas.batches import NS_PER_MS
 from driftband.schemas.notices import Alert
 
 Name = tuple[str, str | None, int | float | str | None]  # stream, model, horizon
 
 
+class Finding(NamedTuple):
+    """What a test has to say when its alarm changes. An ending needs only the message."""
+
+    message: str
+    cause: str | None = None
+    since: int | None = None  # epoch nanoseconds
+    figures: dict[str, float] | None = None
+
+
 class Incidents:
-    def __init__(self, snapshot: list | None = None) -> None:
-        self._open: dict[int, dict[str, Alert]] = {}
-        for slot, topic, fields in snapshot or []:
-            self._open.setdefault(slot, {})[topic] = Alert(**fields)
+    def __init__(self, topics: Collection[str], snapshot: list) -> None:
+        self._topics = topics
+        self._open: dict[int, dict[str, list[Alert]]] = {}
+        for slot, topic, alerts in snapshot:
+            self._open.setdefault(slot, {})[topic] = [Alert(**fields) for fields in alerts]
+        self._unwatched = [(slot, topic) for slot, topic, _ in snapshot if topic not in topics]
 
-    def fire(self, slot: int, topic: str, name: Name, ts: int, serial: int, **fields: Any) -> Alert:
-        """`serial` tells apart incidents of one series that share a time."""
-        identity = repr((name, topic, ts, serial)).encode()
-        alert = Alert(
-            alert_id=hashlib.blake2b(identity, digest_size=12).hexdigest(),
-            stream=name[0],
-            model=name[1],
-            horizon=name[2],
-            state="firing",
-            ts=ts // NS_PER_MS,
-            **fields,
+    def update(
+        self, slot: int, topic: str, alarm: int, ts: int, name: Name, serial: int, find: Callable[[], Finding]
+    ) -> list[Alert]:
+        """Bring the alerts into line with a test's alarm. `serial` tells apart incidents that share a time."""
+        opened = self._open.get(slot, {}).get(topic, [])
+        if alarm == QUIET:
+            return self._resolve(slot, topic, ts, find().message) if opened else []
+        paging = alarm == PAGE
+        if topic not in self._topics or (opened and (opened[-1].severity == "page" or not paging)):
+            return []
+        finding = find()
+        identity = repr((name, topic, ts, serial, alarm)).encode()
+        alert = Alert.model_validate(
+            {
+                "alert_id": hashlib.blake2b(identity, digest_size=12).hexdigest(),
+                "stream": name[0],
+                "model": name[1],
+                "horizon": name[2],
+                "kind": topic.split()[0],
+                "state": "firing",
+                "ts": ts // NS_PER_MS,
+                "severity": "page" if paging else "warning",
+                "message": finding.message,
+                "since": None if finding.since is None else min(finding.since, ts) // NS_PER_MS,
+                "cause": finding.cause,
+                "figures": {key: x for key, x in (finding.figures or {}).items() if math.isfinite(x)},
+            }
         )
-        self._open.setdefault(slot, {})[topic] = alert
-        return alert
+        self._open.setdefault(slot, {})[topic] = [*opened, alert]
+        return [alert]
 
-    def resolve(self, slot: int, topic: str, ts: int, message: str) -> Alert:
-        alert = self._open[slot].pop(topic)
-        if not self._open[slot]:
-            del self._open[slot]
-        return alert.model_copy(update={"state": "resolved", "ts": ts // NS_PER_MS, "message": message})
-
-    def close(self, slots: np.ndarray, ts: int) -> list[Alert]:
+    def retire(self, ts: int) -> list[Alert]:
+        """Resolve what was open when the settings stopped watching it."""
+        unwatched, self._unwatched = self._unwatched, []
         return [
-            self.resolve(slot, topic, ts, "The stream was evicted, and is no longer watched.")
-            for slot in slots.tolist()
-            for topic in list(self._open.get(slot, ()))
+            alert
+            for slot, topic in unwatched
+            if topic in self._open.get(slot, ())
+            for alert in self._resolve(
+                slot, topic, ts, "The settings changed, and this is no longer watched."
+            )
         ]
 
-    def alerts(self) -> Iterable[Alert]:
-        return (alert for topics in self._open.values() for alert in topics.values())
+    def close(self, slots: list[int], ts: int) -> list[Alert]:
+        return [
+            alert
+            for slot in slots
+            for topic in list(self._open.get(slot, ()))
+            for alert in self._resolve(slot, topic, ts, "The stream was evicted, and is no longer watched.")
+        ]
+
+    def _resolve(self, slot: int, topic: str, ts: int, message: str) -> list[Alert]:
+        opened = self._open[slot].pop(topic)
+        if not self._open[slot]:
+            del self._open[slot]
+        ending = {"state": "resolved", "ts": ts // NS_PER_MS, "message": message}
+        return [alert.model_copy(update=ending) for alert in opened]
+
+    def alerts(self) -> list[Alert]:
+        return [alert for topics in self._open.values() for opened in topics.values() for alert in opened]
 
     def snapshot(self) -> list:
         return [
-            [slot, topic, alert.model_dump()]
+            [slot, topic, [alert.model_dump() for alert in opened]]
             for slot, topics in self._open.items()
-            for topic, alert in topics.items()
+            for topic, opened in topics.items()
         ]

@@ -1,41 +1,109 @@
-"""The `labels` alert of each stream: many labels in a row have matched no prediction."""
+"""The `labels` alert of the streams in one shard."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from driftband.jit import kernel
 from driftband.operators.arrays import grown
+from driftband.operators.monitors import wording
+from driftband.operators.monitors.budget import warning_evidence
 from driftband.operators.monitors.incidents import Incidents
+from driftband.operators.monitors.matching import MATCHING, judge_silence, note_record
+from driftband.operators.monitors.quiet import ActiveTime
+from driftband.operators.monitors.rhythm import RHYTHM
 from driftband.schemas.batches import Clock
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings.alerts import AlertSettings
 
-_LONG_RUN = 100
+_BURST = 5.0  # seconds; matches that span less show no rhythm yet
+_SWEEP = 0.5  # seconds between looks for silent streams
+_RULES = np.dtype(
+    [
+        ("warning", "f8"),
+        ("false_pages", "f8"),
+        ("min_silence", "f8"),
+        ("max_silence", "f8"),
+        ("page_silence", "f8"),
+        ("burst", "f8"),
+        ("unmatched_labels", "f8"),
+        ("now", "f8"),  # watched time
+        ("watched", "i8"),  # streams
+    ]
+)
 
 
 @kernel
-def _watch(runs: np.ndarray, slots: np.ndarray, is_label: np.ndarray, matched: np.ndarray) -> np.ndarray:
-    changes = np.zeros(len(slots), np.int8)
-    for row in range(len(slots)):
+def _note(start: int, rows: tuple, state: tuple, all_rules: np.ndarray) -> int:
+    """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
+    slots, times, active_times, is_label, matched = rows
+    streams, rhythms, due = state
+    rules = all_rules[0]
+    for row in range(start, len(slots)):
         slot = slots[row]
-        if matched[row]:
-            changes[row] = -(runs[slot] >= _LONG_RUN)
-            runs[slot] = 0
-        elif is_label[row]:
-            runs[slot] += 1
-            changes[row] = runs[slot] == _LONG_RUN
-    return changes
+        stream, rhythm = streams[slot], rhythms[slot]
+        alarm = stream.alarm
+        note_record(stream, rhythm, times[row], active_times[row] / 1e9, is_label[row], matched[row], rules)
+        due[slot] = judge_silence(stream, rhythm, rules)
+        if stream.alarm != alarm:
+            return row
+    return len(slots)
+
+
+@kernel
+def _sweep(start: int, slots: np.ndarray, state: tuple, all_rules: np.ndarray) -> int:
+    """Look again at these streams, and stop at the first whose alarm changes."""
+    streams, rhythms, due = state
+    rules = all_rules[0]
+    for row in range(start, len(slots)):
+        slot = slots[row]
+        stream, rhythm = streams[slot], rhythms[slot]
+        alarm = stream.alarm
+        due[slot] = judge_silence(stream, rhythm, rules)
+        if stream.alarm != alarm:
+            return row
+    return len(slots)
 
 
 class LabelMonitor:
     def __init__(self, settings: AlertSettings, snapshot: dict | None = None) -> None:
-        self._runs = snapshot["runs"].copy() if snapshot else np.zeros(0, np.int64)
-        self._incidents = Incidents(snapshot["incidents"] if snapshot else None)
+        self._active = ActiveTime(settings.quiet)
+        self._rules = np.zeros(1, _RULES)
+        self._rules[0] = (
+            warning_evidence(settings.false_alarms_per_million),
+            settings.false_pages_per_month,
+            settings.min_silence.total_seconds(),
+            settings.max_silence.total_seconds() if settings.max_silence else math.inf,
+            settings.page_silence.total_seconds(),
+            min(_BURST, settings.min_silence.total_seconds()),
+            settings.unmatched_labels,
+            0.0,
+            0,
+        )
+        self._used = len(snapshot["streams"]) if snapshot else 0
+        self._streams = np.zeros(self._used, MATCHING)
+        self._rhythms = np.zeros(self._used, RHYTHM)
+        # Apart from the rest, so that a sweep reads little. Zero makes the first sweep set it.
+        self._due = np.zeros(self._used)
+        self._now = self._swept = 0.0
+        self._live_at: int | None = None  # the last reading of the clock, if it was live
+        if snapshot:
+            self._streams[:], self._rhythms[:] = snapshot["streams"], snapshot["rhythms"]
+            self._now, self._swept, self._live_at = snapshot["clock"]
+            self._rules["now"], self._rules["watched"] = self._now, np.count_nonzero(self._streams["records"])
+        self._incidents = Incidents(settings.kinds, snapshot["incidents"] if snapshot else [])
 
     def open(self, slots: np.ndarray) -> None:
-        self._runs = grown(self._runs, int(slots.max(initial=-1)) + 1)
-        self._runs[slots] = 0
+        """These slots start afresh."""
+        self._used = max(self._used, int(slots.max(initial=-1)) + 1)
+        self._streams = grown(self._streams, self._used)
+        self._rhythms = grown(self._rhythms, self._used)
+        self._due = grown(self._due, self._used)
+        self._rules["watched"] -= np.count_nonzero(self._streams["records"][slots])
+        self._streams[slots] = self._rhythms[slots] = 0
+        self._due[slots] = math.inf
 
     def observe(
         self,
@@ -46,23 +114,53 @@ class LabelMonitor:
         clock: Clock | None,
         name_of: Callable[[int], str],
     ) -> list[Alert]:
-        changes = _watch(self._runs, slots, is_label, matched)
+        """Take every record that is no duplicate; `matched` says that it completed a pair."""
         alerts = []
-        for row in np.flatnonzero(changes).tolist():
-            slot, time = int(slots[row]), int(ts[row])
-            if changes[row] > 0:
-                text = {"kind": "labels", "severity": "warning", "message": "Labels match no prediction."}
-                name = (name_of(slot), None, None)
-                alerts.append(self._incidents.fire(slot, "labels", name, time, 0, **text))
-            else:
-                alerts.append(self._incidents.resolve(slot, "labels", time, "Labels match again."))
+        if clock is not None:
+            self._advance(clock)
+        if len(slots) or clock is not None:
+            alerts += self._incidents.retire(int(ts[0]) if clock is None else clock.wall)
+        state = self._streams, self._rhythms, self._due
+        columns = slots, ts, self._active(ts), is_label, matched
+        # One layout and one set of types, so that the kernel is compiled once.
+        rows = tuple(map(np.ascontiguousarray, columns, ("i4", "i8", "i8", "?", "?")))
+        row = -1
+        while (row := _note(row + 1, rows, state, self._rules)) < len(slots):
+            alerts += self._announce(int(slots[row]), int(ts[row]), name_of)
+        if clock is not None and self._now >= self._swept + _SWEEP:
+            self._swept, row = self._now, -1
+            due = np.flatnonzero(self._due[: self._used] <= self._now)
+            while (row := _sweep(row + 1, due, state, self._rules)) < len(due):
+                alerts += self._announce(int(due[row]), clock.wall, name_of)
         return alerts
 
+    def _advance(self, clock: Clock) -> None:
+        if clock.live and not clock.resumed and self._live_at is not None:
+            before, after = self._active(np.array([self._live_at, clock.wall])).tolist()
+            self._now += max(after - before, 0) / 1e9
+            self._rules["now"] = self._now
+        self._live_at = clock.wall if clock.live else None
+
+    def _announce(self, slot: int, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
+        stream = self._streams[slot]
+        find = partial(wording.labels, stream, self._rhythms[slot])
+        name = name_of(slot), None, None
+        return self._incidents.update(
+            slot, "labels", int(stream["alarm"]), ts, name, int(stream["records"]), find
+        )
+
     def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
-        return self._incidents.close(slots, ts)
+        """These streams were evicted: resolve what is open."""
+        self.open(slots)
+        return self._incidents.close(slots.tolist(), ts)
 
     def open_alerts(self) -> list[Alert]:
-        return list(self._incidents.alerts())
+        return self._incidents.alerts()
 
     def snapshot(self) -> dict:
-        return {"runs": self._runs.copy(), "incidents": self._incidents.snapshot()}
+        return {
+            "streams": self._streams[: self._used].copy(),
+            "rhythms": self._rhythms[: self._used].copy(),
+            "clock": [self._now, self._swept, self._live_at],
+            "incidents": self._incidents.snapshot(),
+        }

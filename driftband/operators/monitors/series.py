@@ -1,61 +1,150 @@
-"""The `coverage` alert of each series: a CUSUM on the losses of its published intervals."""
+"""The `drift` and `coverage` alerts of the series in one bank."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from driftband.jit import kernel
 from driftband.operators.arrays import grown
+from driftband.operators.monitors import wording
+from driftband.operators.monitors.budget import warning_evidence
+from driftband.operators.monitors.coverage import COVERAGE, targets, watch_coverage
+from driftband.operators.monitors.drift import DRIFT, label_gap, watch_drift
 from driftband.operators.monitors.incidents import Incidents, Name
-from driftband.operators.steps import Judged
+from driftband.operators.monitors.reference import REFERENCE, is_ready
+from driftband.operators.steps import NOT_PUBLISHED, Judged
+from driftband.schemas.batches import Status
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings.alerts import AlertSettings
+from driftband.schemas.settings.base import nanoseconds
+
+_WARMUP = int(Status.WARMUP)
+_UNMEASURED_DEPENDENCE = 8.0
+_RULES = np.dtype(
+    [
+        ("warning", "f8"),
+        ("false_pages", "f8"),
+        ("settle_labels", "f8"),
+        ("settle_ns", "f8"),
+        ("watched", "i8"),
+    ]
+)
 
 
 @kernel
-def _watch(state: np.ndarray, slots: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    changes = np.zeros(len(slots), np.int8)
-    for row in range(len(slots)):
-        series = state[slots[row]]
-        series[0] = min(max(series[0] + excess[row], 0.0), 20.0)
-        if series[0] == (0.0 if series[1] else 20.0):
-            series[1] = 1 - series[1]
-            changes[row] = 1 if series[1] else -1
-    return changes
+def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules: np.ndarray) -> int:
+    """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
+    slots, times, errors, losses, statuses, band_covered, delays = rows
+    references, drifts, coverages = state
+    rules, band = all_rules[0], len(levels) - 1
+    for row in range(start, len(slots)):
+        slot, ts = slots[row], times[row]
+        usual, drift = references[slot], drifts[slot]
+        if drift.labels == 0:
+            rules.watched += 1
+            drift.first_ts = drift.last_ts = ts
+        drift.labels += 1
+        alarm = drift.alarm
+        if not math.isnan(errors[row]):
+            watch_drift(drift, usual, errors[row], ts, rules)
+        changed = drift.alarm != alarm
+        measured = usual.dependence if is_ready(usual) else _UNMEASURED_DEPENDENCE
+        for level in range(band + 1):
+            if level == band:
+                counts, loss, dependence = band_covered[row] >= 0, 1.0 - band_covered[row], measured
+            else:
+                counts = statuses[row, level] != _WARMUP and statuses[row, level] != NOT_PUBLISHED
+                # Intervals issued before any of their labels came back tend to miss together.
+                loss, dependence = losses[row, level], max(measured, delays[row])
+            if counts:
+                watch = coverages[slot, level]
+                alarm = watch.alarm
+                watch_coverage(watch, levels[level], loss, dependence, ts, label_gap(drift), rules)
+                changed |= watch.alarm != alarm
+        drift.last_ts = ts
+        if changed:
+            return row
+    return len(slots)
 
 
 class SeriesMonitors:
     def __init__(
         self, settings: AlertSettings, levels: tuple[float, ...], snapshot: dict | None = None
     ) -> None:
-        self._level = levels[0]
-        self._state = snapshot["state"].copy() if snapshot else np.zeros((0, 2))
-        self._incidents = Incidents(snapshot["incidents"] if snapshot else None)
+        band_level = settings.band_level or min(levels, key=lambda level: abs(level - 0.9))
+        self._levels = [*levels, band_level]
+        self._topics = [*(f"coverage {level}" for level in levels), f"coverage band {band_level}"]
+        self._targets = targets(self._levels, settings.tolerance)
+        warning = warning_evidence(settings.false_alarms_per_million)
+        settle = settings.settle_labels, nanoseconds(settings.settle_time)
+        self._rules = np.array([(warning, settings.false_pages_per_month, *settle, 0)], _RULES)
+        self._used = len(snapshot["drifts"]) if snapshot else 0
+        self._references = np.zeros(self._used, REFERENCE)
+        self._drifts = np.zeros(self._used, DRIFT)
+        self._coverages = np.zeros((self._used, len(self._topics)), COVERAGE)
+        if snapshot:
+            self._references[:], self._drifts[:] = snapshot["references"], snapshot["drifts"]
+            for stored, topic in enumerate(snapshot["topics"]):
+                if topic in self._topics:
+                    self._coverages[:, self._topics.index(topic)] = snapshot["coverages"][:, stored]
+            self._rules["watched"] = np.count_nonzero(self._drifts["labels"])
+        watched = [topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds]
+        self._incidents = Incidents(watched, snapshot["incidents"] if snapshot else [])
 
     def open(self, slots: np.ndarray) -> None:
-        self._state = grown(self._state, int(slots.max(initial=-1)) + 1)
-        self._state[slots] = 0
+        """These slots start afresh."""
+        self._used = max(self._used, int(slots.max(initial=-1)) + 1)
+        self._references = grown(self._references, self._used)
+        self._drifts = grown(self._drifts, self._used)
+        self._coverages = grown(self._coverages, self._used)
+        self._rules["watched"] -= np.count_nonzero(self._drifts["labels"][slots])
+        self._references[slots] = self._drifts[slots] = self._coverages[slots] = 0
 
     def observe(
         self, slots: np.ndarray, ts: np.ndarray, judged: Judged, name_of: Callable[[int], Name]
     ) -> list[Alert]:
-        excess = np.where(judged.status[:, 0] == 0, judged.loss[:, 0] - 2 * (1 - self._level), 0.0)
-        changes = _watch(self._state, slots, excess)
-        alerts = []
-        for row in np.flatnonzero(changes).tolist():
-            slot, time = int(slots[row]), int(ts[row])
-            if changes[row] > 0:
-                text = {"kind": "coverage", "severity": "warning", "message": "Coverage is below its level."}
-                alerts.append(self._incidents.fire(slot, "coverage", name_of(slot), time, 0, **text))
-            else:
-                alerts.append(self._incidents.resolve(slot, "coverage", time, "Coverage has recovered."))
+        """Take one row for each label learnt, with the label's time in nanoseconds."""
+        if not len(slots):
+            return []
+        alerts = self._incidents.retire(int(ts[0]))
+        columns = slots, ts, judged.error, judged.loss, judged.status, judged.band_covered, judged.delay
+        # One layout and one set of types, so that the kernel is compiled once.
+        rows = tuple(map(np.ascontiguousarray, columns, ("i4", "i8", "f8", "f8", "i1", "i1", "i4")))
+        state = self._references, self._drifts, self._coverages
+        row = -1
+        while (row := _watch(row + 1, rows, state, self._targets, self._rules)) < len(slots):
+            slot = int(slots[row])
+            alerts += self._announce(slot, int(ts[row]), name_of(slot))
         return alerts
 
+    def _announce(self, slot: int, ts: int, name: Name) -> list[Alert]:
+        drift = self._drifts[slot]
+        tests = [("drift", drift, partial(wording.drift, drift, self._references[slot]))]
+        for topic, level, watch in zip(self._topics, self._levels, self._coverages[slot], strict=True):
+            tests.append((topic, watch, partial(wording.coverage, watch, level, topic == self._topics[-1])))
+        return [
+            alert
+            for topic, test, find in tests
+            for alert in self._incidents.update(
+                slot, topic, int(test["alarm"]), ts, name, int(drift["labels"]), find
+            )
+        ]
+
     def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], Name]) -> list[Alert]:
-        return self._incidents.close(slots, ts)
+        """These series were evicted: resolve what is open."""
+        self.open(slots)
+        return self._incidents.close(slots.tolist(), ts)
 
     def open_alerts(self) -> list[Alert]:
-        return list(self._incidents.alerts())
+        return self._incidents.alerts()
 
     def snapshot(self) -> dict:
-        return {"state": self._state.copy(), "incidents": self._incidents.snapshot()}
+        return {
+            "references": self._references[: self._used].copy(),
+            "drifts": self._drifts[: self._used].copy(),
+            "coverages": self._coverages[: self._used].copy(),
+            "topics": list(self._topics),
+            "incidents": self._incidents.snapshot(),
+        }

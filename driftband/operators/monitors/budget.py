@@ -1,0 +1,39 @@
+"""How much evidence a warning and a page need.
+
+Evidence is a log-likelihood ratio. A CUSUM of them passes `h` by chance at most once in `exp(h)` labels,
+however often it is looked at.
+"""
+
+import math
+
+from driftband.jit import part
+
+QUIET, WARNING, PAGE = 0, 1, 2
+
+_SHARDS = 8
+_MONTH_NS = 30 * 86_400e9
+
+
+def warning_evidence(false_alarms_per_million: float) -> float:
+    return math.log(1e6 / false_alarms_per_million)
+
+
+@part
+def page_evidence(warning: float, false_pages_per_month: float, watched: int, gap_ns: float) -> float:
+    """The pipeline's budget is split evenly between shards, and then between the `watched` of a shard.
+
+    Their count is rounded up to a power of two, so that the order in which they appeared rarely matters.
+    """
+    shares = _SHARDS
+    while shares < _SHARDS * watched:
+        shares *= 2
+    labels_per_month = _MONTH_NS / max(gap_ns, 1e3)
+    return max(warning, math.log(shares * labels_per_month / false_pages_per_month))
+
+
+@part
+def severity(evidence: float, warning: float, page: float) -> int:
+    if evidence >= page:
+        return PAGE
+    # A warning this close to the page would be followed by it within a few labels.
+    return WARNING if evidence >= warning and page > warning + 3.5 else QUIET

@@ -1,0 +1,225 @@
+"""What a series' errors usually look like: a slowly fading histogram, and how much they depend on each other.
+
+Bins lie on both sides of a centre and double in width every two bins. An error is replaced by its *score*:
+the standard normal quantile of its bin's middle rank. Scores are free of scale, bounded however heavy the
+tails, and equal for ties.
+
+New errors gather in a *block*, which joins the histogram only when no change is suspected.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from driftband.jit import part
+
+SIDE = 23  # bins on each side of the central one
+_BINS = 2 * SIDE + 1
+_OPENING = 15  # errors that place the bins
+_ANCHOR = 16  # the bin near which the largest usual errors are kept
+_RARE = 0.002  # the share of errors that may lie beyond the usual
+_UNSEEN = 0.15  # errors imagined beyond each end, which makes the bet on a new record fair
+MEMORY = 4096
+_LEAST = 64  # errors needed before any is judged
+
+SCORE_STEP = 1 / 32
+_RANKS = np.array([NormalDist().cdf((step + 0.5) * SCORE_STEP) for step in range(-127, 127)] + [1.0])
+# The middle of each bin, in units: the edges are 1, 1.5, 2, 3, 4, 6 and so on.
+_MIDDLES = np.array([0.0] + [(1.22, 1.72)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])
+
+_COUNT, _POWER, _LAGGED, _SMOOTH_POWER, _SIZE_POWER, _SMOOTH_SIZE_POWER = range(6)
+
+REFERENCE = np.dtype(
+    [
+        ("center", "f8"),
+        ("unit", "f8"),
+        ("seen", "i8"),
+        ("dependence", "f4"),  # how many labels are worth one independent label
+        ("smoothing", "f4"),
+        ("last_score", "f4"),
+        ("smooth_score", "f4"),
+        ("smooth_size", "f4"),
+        ("mean_size", "f4"),
+        ("block_moments", "f4", 6),
+        ("reach", "i4"),  # the outermost bin of usual errors
+        ("scores", "i1", _BINS),
+        ("block", "u2", _BINS),
+        ("counts", "f4", _BINS),
+        ("moments", "f4", 6),
+        ("bias", "f8"),  # mean and standard deviation of usual errors
+        ("spread", "f8"),
+        ("opening", "f8", _OPENING),
+    ],
+    align=True,
+)
+
+
+@part
+def is_ready(usual: Any) -> bool:
+    return usual.seen >= _LEAST
+
+
+@part
+def locate(usual: Any, error: float) -> int:
+    """The error's bin, from -SIDE to SIDE."""
+    distance = abs(error - usual.center)
+    if distance == 0:
+        return 0
+    if usual.unit == 0:
+        # The odd factor keeps whole multiples of a tick away from the edges, where rounding would split them.
+        usual.unit = distance / 207.3
+    # A float's exponent and first mantissa bit are its half-octave.
+    half_octaves = (np.float32(distance / usual.unit).view(np.int32) >> 22) - 253
+    step = min(max(half_octaves, 0), SIDE)
+    return step if error > usual.center else -step
+
+
+@part
+def open_with(usual: Any, error: float) -> bool:
+    """Keep one of the first errors, in order, and place the bins on the last. False once they are placed."""
+    if usual.seen >= _OPENING:
+        return False
+    place = usual.seen
+    while place and usual.opening[place - 1] > error:
+        usual.opening[place] = usual.opening[place - 1]
+        place -= 1
+    usual.opening[place] = error
+    usual.seen += 1
+    if usual.seen == _OPENING:
+        usual.center, usual.unit = usual.opening[_OPENING // 2], 0.0
+        usual.last_score = usual.smooth_score = usual.smooth_size = 0.0
+        drop_block(usual)
+        for index in range(_BINS):
+            usual.counts[index] = 0.0
+        for index in range(6):
+            usual.moments[index] = 0.0
+        for index in range(_OPENING):
+            usual.block[SIDE + locate(usual, usual.opening[index])] += 1
+        learn_block(usual)
+    return True
+
+
+@part
+def note(usual: Any, step: int) -> float:
+    """Add an error to the block, and return its score."""
+    score = usual.scores[SIDE + step] * SCORE_STEP
+    size = abs(score) - usual.mean_size
+    usual.smooth_score += usual.smoothing * (score - usual.smooth_score)
+    usual.smooth_size += usual.smoothing * (size - usual.smooth_size)
+    moments = usual.block_moments
+    if moments[_COUNT] < MEMORY:
+        usual.block[SIDE + step] += 1
+        # Smoothing divides the variance of independent values by this.
+        gain = 2 / usual.smoothing - 1
+        moments[_COUNT] += 1
+        moments[_POWER] += score * score
+        moments[_LAGGED] += score * usual.last_score
+        moments[_SMOOTH_POWER] += gain * usual.smooth_score**2
+        moments[_SIZE_POWER] += size * size
+        moments[_SMOOTH_SIZE_POWER] += gain * usual.smooth_size**2
+    usual.last_score = score
+    return score
+
+
+@part
+def is_due(usual: Any, suspect: bool) -> bool:
+    """Whether the block should join the histogram now."""
+    length = min(max(usual.seen // 4, 17), 128)
+    return usual.block_moments[_COUNT] >= (8 * length if suspect else length)
+
+
+@part
+def drop_block(usual: Any) -> None:
+    for index in range(_BINS):
+        usual.block[index] = 0
+    for index in range(6):
+        usual.block_moments[index] = 0.0
+
+
+@part
+def learn_block(usual: Any) -> None:
+    kept = math.exp(-usual.block_moments[_COUNT] / MEMORY)
+    total = 0.0
+    for index in range(_BINS):
+        # Flushing the faded keeps them out of slow subnormal arithmetic.
+        count = usual.counts[index] * kept + usual.block[index]
+        usual.counts[index] = count if count > 1e-3 else 0.0
+        total += count
+    for index in range(6):
+        usual.moments[index] = usual.moments[index] * kept + usual.block_moments[index]
+    usual.seen += int(usual.block_moments[_COUNT])
+    drop_block(usual)
+    _fit_bins(usual, total)
+    _score_bins(usual, total)
+    _measure_dependence(usual)
+    shrunk_away = usual.reach == 0 and usual.unit > 0
+    off_center = abs(usual.scores[SIDE]) * SCORE_STEP > 2
+    if shrunk_away or off_center:
+        usual.seen = 0
+
+
+@part
+def _fit_bins(usual: Any, total: float) -> None:
+    """Find the reach of usual errors, and double or halve the unit to keep it near the anchor."""
+    counts = usual.counts
+    reach, beyond = SIDE, counts[0] + counts[2 * SIDE]
+    while reach and beyond <= _RARE * total:
+        reach -= 1
+        beyond += counts[SIDE - reach] + counts[SIDE + reach]
+    move = -2 if reach > _ANCHOR + 2 else 2 if 0 < reach < _ANCHOR - 4 else 0
+    if move:
+        for sign in (-1, 1):
+            for index in range(1, SIDE + 1):
+                step = index if move < 0 else SIDE + 1 - index
+                count, counts[SIDE + sign * step] = counts[SIDE + sign * step], 0.0
+                counts[SIDE + sign * min(max(step + move, 0), SIDE)] += count
+        usual.unit *= 2.0 if move < 0 else 0.5
+    usual.reach = reach + move
+
+
+@part
+def _score_bins(usual: Any, total: float) -> None:
+    below, steps = _UNSEEN, 0
+    sizes = offsets = squares = 0.0
+    for index in range(_BINS):
+        count = usual.counts[index]
+        while _RANKS[steps] * (total + 2 * _UNSEEN) < below + count / 2:
+            steps += 1
+        usual.scores[index] = steps - 127
+        below += count
+        sizes += count * abs(steps - 127)
+        # Rare errors count as the largest usual one, so that one spike does not set the spread.
+        middle = _MIDDLES[min(abs(index - SIDE), usual.reach)]
+        offsets += count * (middle if index > SIDE else -middle)
+        squares += count * middle * middle
+    usual.mean_size = sizes * SCORE_STEP / total
+    usual.bias = usual.center + usual.unit * offsets / total
+    usual.spread = usual.unit * math.sqrt(max(squares / total - (offsets / total) ** 2, 0.0))
+
+
+@part
+def _measure_dependence(usual: Any) -> None:
+    """The most by which runs of scores, or of their sizes, vary more than independent ones would."""
+    moments = usual.moments
+    # The small additions make a constant series read as independent.
+    power, size_power = moments[_POWER] + 0.1, moments[_SIZE_POWER] + 0.1
+    correlation = min(abs(moments[_LAGGED]) / power, 0.98)
+    noise = math.sqrt(1 / (moments[_COUNT] + 1))
+    clustering = moments[_SMOOTH_SIZE_POWER] / size_power - 1
+    dependence = max(
+        1.0,
+        (1 + correlation) / (1 - correlation) - 2 * noise,
+        moments[_SMOOTH_POWER] / power - 4 * noise,
+        # Spells of large errors have a long tail, so clear signs of them count several times.
+        1 + 4 * (clustering - 8 * noise),
+    )
+    # Runs are measured over about as many labels as a test will take to fire.
+    smoothing = 1 / min(max(4 * dependence, 8.0), 256.0)
+    narrowing = math.sqrt(smoothing / max(usual.smoothing, smoothing))
+    usual.smooth_score *= narrowing
+    usual.smooth_size *= narrowing
+    usual.smoothing = smoothing
+    # A young histogram is itself uncertain, and more so the more its errors depend on each other.
+    usual.dependence = dependence * (1 + 20 * math.sqrt(dependence) / (moments[_COUNT] + 10))

@@ -1,0 +1,94 @@
+"""Puts the state of a test into one sentence and its figures."""
+
+import math
+from datetime import UTC, datetime
+
+import numpy as np
+
+from driftband.operators.monitors.budget import QUIET
+from driftband.operators.monitors.incidents import Finding
+from driftband.operators.monitors.matching import FEW_MATCH, NEVER_JOINED
+
+
+def _moment(ts: int) -> str:
+    return datetime.fromtimestamp(ts // 1_000_000_000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _span(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def drift(state: np.void, usual: np.void) -> Finding:
+    spread = float(usual["spread"])
+    if state["alarm"] == QUIET:
+        if not state["settled"]:
+            return Finding("The model's errors are back to normal.")
+        size = f"{state['stretch_size']:.3g} against {spread:.3g} before"
+        return Finding(f"The model's errors have not returned but settled, at a typical size of {size}.")
+    test = state["leader"]
+    labels, since = float(state["run"][test]), int(state["since"][test])
+    shift = float(state["sums"][test]) / labels
+    size = math.sqrt(state["squares"][test] / labels)
+    figures = {"labels": labels, "shift": shift, "size": size, "usual_size": spread}
+    if spread:
+        figures["ratio"] = size / spread
+    # The tests overlap, so the errors name the cause: a shift explains most of their squares.
+    if abs(shift) > 0.77 * size:
+        cause = "shifted"
+        side = "up" if shift > 0 else "down"
+        times = f" ({abs(shift) / spread:.3g} times their usual size)" if spread else ""
+        change = f"shifted {side} by {abs(shift):.3g}{times}"
+    else:
+        cause = "grew"
+        times = f"to {size / spread:.3g} times their usual size" if spread else "from nothing"
+        change = f"grew {times} ({size:.3g} against {spread:.3g})"
+    message = f"The model's errors {change} over the {labels:.0f} labels since {_moment(since)}."
+    return Finding(message, cause, since, figures)
+
+
+def coverage(watch: np.void, level: float, is_band: bool) -> Finding:
+    subject = "The model's own band" if is_band else f"The {level * 100:g}% intervals"
+    if watch["alarm"] == QUIET:
+        return Finding(f"{subject} {'covers' if is_band else 'cover'} as promised again.")
+    test = watch["leader"]
+    labels, since = float(watch["run"][test]), int(watch["since"][test])
+    covered = 1 - float(watch["losses"][test]) / labels
+    message = (
+        f"{subject} covered {covered:.1%} of the {labels:.0f} labels since {_moment(since)}, "
+        f"against {level * 100:g}% promised."
+    )
+    figures = {"labels": labels, "coverage": covered, "level": level}
+    return Finding(message, "band" if is_band else "intervals", since, figures)
+
+
+def labels(stream: np.void, rhythm: np.void) -> Finding:
+    if stream["alarm"] == QUIET:
+        return Finding("Labels are matching predictions again.")
+    if stream["cause"] == FEW_MATCH:
+        share, usual = float(stream["share"]), float(stream["usual_share"])
+        since = int(stream["poor_since"])
+        message = f"Only {share:.1%} of labels match a prediction since {_moment(since)}, against {usual:.1%} before."
+        return Finding(message, "few_match", since, {"match_rate": share, "usual_match_rate": usual})
+    predictions, unmatched = stream["unmatched"].tolist()
+    silence, since = float(stream["silence"]), int(stream["since"])
+    figures = {"silence_seconds": silence, "predictions": predictions, "labels": unmatched}
+    if stream["cause"] == NEVER_JOINED:
+        message = (
+            f"None of {unmatched:.0f} labels has matched any of {predictions:.0f} predictions: "
+            "compare the ids on the two sides."
+        )
+        return Finding(message, "never_joined", since, figures)
+    usual_gap = ""
+    if rhythm["gaps"]:
+        figures["usual_gap_seconds"] = float(rhythm["mean"])
+        usual_gap = f", where the usual gap is {_span(rhythm['mean'])}"
+    if unmatched > 1:
+        message = (
+            f"None of the {unmatched:.0f} labels in {_span(silence)} has matched a prediction{usual_gap}."
+        )
+        return Finding(message, "unmatched", since, figures)
+    others = f"{predictions:.0f} more predictions did" if predictions > 1 else "predictions have stopped too"
+    return Finding(f"No label has come for {_span(silence)}{usual_gap}; {others}.", "stopped", since, figures)
