@@ -18,7 +18,7 @@ from driftband.operators.monitors.budget import PAGE, QUIET, page_evidence, seve
 # The changes that the tests are best at, in standard deviations of the score.
 _GROWTH, _SHIFT = 2.1, 1.5
 _LOG_GROWTH = math.log(_GROWTH)
-# The test for growth passes its threshold in leaps, so it fires by chance far less often than the bound allows.
+# The test for growth passes its threshold in leaps, and so by chance far less often than the bound allows.
 _OVERSHOOT = 1.2
 _SUSPECT = 4.0  # evidence at which learning pauses
 _FAR = 4  # bins, so a factor of four, beyond the usual errors

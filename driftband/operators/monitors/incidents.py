@@ -36,7 +36,7 @@ class Incidents:
     def update(
         self, slot: int, topic: str, alarm: int, ts: int, name: Name, serial: int, find: Callable[[], Finding]
     ) -> list[Alert]:
-        """Bring the alerts into line with a test's alarm. `serial` tells apart incidents that share a time."""
+        """Bring the alerts into line with a test's alarm. `serial` tells apart incidents at one time."""
         opened = self._open.get(slot, {}).get(topic, [])
         if alarm == QUIET:
             return self._resolve(slot, topic, ts, find().message) if opened else []

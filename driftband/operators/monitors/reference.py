@@ -71,7 +71,7 @@ def locate(usual: Any, error: float) -> int:
         # The odd factor keeps whole multiples of a tick away from the edges, where rounding would split them.
         usual.unit = distance / 207.3
     # A float's exponent and first mantissa bit are its half-octave.
-    half_octaves = (np.float32(distance / usual.unit).view(np.int32) >> 22) - 253
+    half_octaves = int(np.float32(distance / usual.unit).view(np.int32) >> 22) - 253
     step = min(max(half_octaves, 0), SIDE)
     return step if error > usual.center else -step
 

@@ -26,8 +26,8 @@ def drift(state: np.void, usual: np.void) -> Finding:
     if state["alarm"] == QUIET:
         if not state["settled"]:
             return Finding("The model's errors are back to normal.")
-        size = f"{state['stretch_size']:.3g} against {spread:.3g} before"
-        return Finding(f"The model's errors have not returned but settled, at a typical size of {size}.")
+        sizes = f"{state['stretch_size']:.3g} against {spread:.3g} before"
+        return Finding(f"The model's errors have not returned but settled, at a typical size of {sizes}.")
     test = state["leader"]
     labels, since = float(state["run"][test]), int(state["since"][test])
     shift = float(state["sums"][test]) / labels
@@ -70,7 +70,7 @@ def labels(stream: np.void, rhythm: np.void) -> Finding:
     if stream["cause"] == FEW_MATCH:
         share, usual = float(stream["share"]), float(stream["usual_share"])
         since = int(stream["poor_since"])
-        message = f"Only {share:.1%} of labels match a prediction since {_moment(since)}, against {usual:.1%} before."
+        message = f"Since {_moment(since)}, {share:.1%} of labels match a prediction, down from {usual:.1%}."
         return Finding(message, "few_match", since, {"match_rate": share, "usual_match_rate": usual})
     predictions, unmatched = stream["unmatched"].tolist()
     silence, since = float(stream["silence"]), int(stream["since"])
