@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = importlib.import_module(f"driftband.cli.{name}")
             module.add_arguments(command)
-            command.set_defaults(execute=module.execute)
+            command.set_defaults(execute=module.execute, words=words)
     arguments = parser.parse_args(words)
     try:
         return arguments.execute(arguments) or 0

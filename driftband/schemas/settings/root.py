@@ -1,5 +1,6 @@
 """The whole settings file."""
 
+import json
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -17,7 +18,10 @@ from driftband.schemas.settings.pipeline import (
     TopicName,
     TopicSettings,
 )
-from driftband.schemas.settings.serving import HttpSettings, NotifySettings
+from driftband.schemas.settings.serving import HttpSettings, LogSettings, NotifySettings
+
+_OPERATIONAL = ("name", "kafka", "registry", "files", "http", "notify", "log")
+_OPERATIONAL_STATE = {"dir", "warm_start", "snapshot_interval", "recover"}
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +65,7 @@ class Settings(Rule):
     forecast: ForecastSettings | None = Field(None, description="Set to make predictions from the labels.")
     http: HttpSettings = HttpSettings()
     notify: NotifySettings = NotifySettings()
+    log: LogSettings = LogSettings()
 
     def rules(self) -> dict[str, Rule]:
         """The rule for each pattern, in order of precedence. The last pattern is `*`."""
@@ -73,6 +78,19 @@ class Settings(Rule):
             base = shared if named in (None, self.method.name) else shared | {"method": {}}
             rules.setdefault(override.match, Rule.model_validate(overlay(base, changes)))
         return rules
+
+    def decisive(self) -> str:
+        """As JSON, the settings that decide what is published. They are stored, so they hold no secret."""
+        left_out = dict.fromkeys(_OPERATIONAL, True) | {"state": _OPERATIONAL_STATE}
+        table = self.model_dump(mode="json", exclude=left_out, exclude_unset=True)  # type: ignore[arg-type]
+        return json.dumps(
+            {key: value for key, value in table.items() if value != {} or key == "forecast"}, sort_keys=True
+        )
+
+    def as_decided(self, decisive: str) -> "Settings":
+        """These settings, with the decisive ones as they once were."""
+        then = Settings.model_validate_json(decisive)
+        return then.model_copy(update={name: getattr(self, name) for name in _OPERATIONAL})
 
     @model_validator(mode="after")
     def _forecasts_in_time_join_by_time(self) -> Self:

@@ -1,0 +1,86 @@
+import signal
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from pathlib import Path
+
+from driftband.cli.options import add_brokers_flag, add_calibration_flags, add_settings_flags, settings_from
+from driftband.cli.progress import explain_compilation
+from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.supervisor import die_with_supervisor, supervise
+from driftband.errors import UserError
+
+_MOST_PROCESSES = 8  # one a shard
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_settings_flags(parser)
+    add_brokers_flag(parser)
+    add_calibration_flags(parser)
+    parser.add_argument(
+        "--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="folder for snapshots"
+    )
+    parser.add_argument(
+        "--warm-start",
+        dest="set:state.warm_start",
+        type=Path,
+        metavar="FILE",
+        help="begin from saved calibration",
+    )
+    parser.add_argument(
+        "--recover",
+        dest="set:state.recover",
+        action="store_const",
+        const=True,
+        help="go on from lost or old state",
+    )
+    parser.add_argument(
+        "--until-caught-up", action="store_true", help="stop at what is the end of the input now"
+    )
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine (1)")
+    parser.add_argument(
+        "--process-id", type=int, metavar="I", help="in a cluster, this process's place, from 0"
+    )
+    parser.add_argument("--addresses", metavar="HOST:PORT,...", help="in a cluster, every process's address")
+    parser.add_argument("--supervised", action="store_true", help=SUPPRESS)
+
+
+def stop_on_signals() -> Patience:
+    patience = Patience()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(patience, "stop_requested", True))
+    return patience
+
+
+def execute(arguments: Namespace) -> int:
+    patience = stop_on_signals()
+    addresses = arguments.addresses.replace(";", ",").split(",") if arguments.addresses else []
+    if not 1 <= max(arguments.workers, len(addresses)) <= _MOST_PROCESSES or arguments.workers < 1:
+        raise UserError(
+            f"a pipeline runs on 1 to {_MOST_PROCESSES} processes; change --workers or --addresses"
+        )
+    if (addresses or arguments.process_id is not None) and arguments.process_id not in range(len(addresses)):
+        raise UserError("a cluster needs both --addresses and a --process-id that counts into them from 0")
+    if not all(address.rpartition(":")[2].isdigit() and ":" in address for address in addresses):
+        raise UserError("--addresses takes HOST:PORT for each process, separated by commas")
+    settings = settings_from(arguments)
+    if arguments.supervised:
+        die_with_supervisor()
+    elif arguments.workers > 1:
+        if addresses:
+            raise UserError("give --workers or --addresses, not both")
+        from driftband.dataflows.kafka.clients import Clients
+
+        Clients(settings).connect()  # so that a wrong address is reported once
+        return 0 if patience.stop_requested else supervise(arguments.words, arguments.workers)
+
+    from driftband.dataflows.run import Cluster, run
+    from driftband.observe import logs
+
+    logs.configure(settings)
+    explain_compilation()
+    run(
+        settings,
+        patience,
+        Cluster(arguments.process_id or 0, addresses),
+        until_caught_up=arguments.until_caught_up,
+    )
+    return 0

@@ -1,0 +1,108 @@
+"""Kafka clients: our tuning, then the user's settings, then what correctness depends on."""
+
+import logging
+import pkgutil
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from driftband.errors import UserError
+from driftband.schemas.settings import Settings
+
+log = logging.getLogger(__name__)
+Client = TypeVar("Client")
+
+CONNECT_SECONDS = 8
+# Failures that trying again will not mend.
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
+
+_CONSUMER_TUNING = {
+    "fetch.queue.backoff.ms": 5,
+    "fetch.wait.max.ms": 100,
+    "fetch.error.backoff.ms": 100,
+    # These count compressed bytes, and a decompressed message takes about twenty times more.
+    "max.partition.fetch.bytes": 256 * 1024,
+    "fetch.max.bytes": 2 * 1024 * 1024,
+    "message.max.bytes": 1_000_000,
+    "queued.min.messages": 100_000,
+}
+_CONSUMER_RULES = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+}
+_PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 2, "queue.buffering.max.messages": 300_000}
+_PRODUCER_RULES = {
+    "enable.idempotence": True,
+    "acks": "all",
+    "message.timeout.ms": 0,  # an outage is waited out
+    "partitioner": "murmur2_random",  # Java's
+}
+
+
+class Clients:
+    """Makes clients for one pipeline, and remembers the last thing that went wrong with a connection."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._kafka, self._group = settings.kafka, settings.name
+        self.last_error: KafkaError | None = None
+
+    def consumer(self) -> Consumer:
+        return self._make(Consumer, _CONSUMER_TUNING | {"group.id": self._group}, _CONSUMER_RULES)
+
+    def producer(self, **rules: Any) -> Producer:
+        return self._make(Producer, _PRODUCER_TUNING, _PRODUCER_RULES | rules)
+
+    def connect(self) -> AdminClient:
+        """An admin client that has reached the cluster. It never creates a topic by asking about it."""
+        admin = self._make(AdminClient, {}, {"allow.auto.create.topics": False})
+        deadline = time.monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                admin.list_topics(timeout=1)
+                return admin
+            except KafkaException as failure:
+                admin.poll(0)
+                error = self.last_error or failure.args[0]
+            if error.code() in _REFUSALS or time.monotonic() > deadline:
+                fix = (
+                    "the security settings in kafka.client" if error.code() in _REFUSALS else "kafka.brokers"
+                )
+                raise UserError(
+                    f"cannot connect to Kafka at {self._kafka.brokers}: {error.str()}; check {fix}"
+                )
+
+    def _on_error(self, error: KafkaError) -> None:
+        log.debug("Kafka client: %s", error.str())
+        # "All brokers are down" follows every other error, and says less.
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last_error = error
+
+    def _make(self, kind: Callable[[Any], Client], tuning: dict[str, Any], rules: dict[str, Any]) -> Client:
+        quiet = {} if "debug" in self._kafka.client else {"log_level": 0}
+        shared = {
+            "bootstrap.servers": self._kafka.brokers,
+            "client.id": self._group,
+            "reconnect.backoff.max.ms": 2000,
+        }
+        config = shared | quiet | tuning | self._kafka.client | rules | {"error_cb": self._on_error}
+        if "transactional.id" in config:
+            raise UserError(
+                "remove transactional.id from kafka.client: the journal gives exactly-once without it"
+            )
+        if self._kafka.oauth_callback:
+            try:
+                config["oauth_cb"] = pkgutil.resolve_name(self._kafka.oauth_callback)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise UserError(f"cannot load kafka.oauth_callback: {error}") from None
+        try:
+            return kind(config)
+        except KafkaException as error:
+            raise UserError(
+                f"Kafka's client refuses the settings in [kafka]: {error.args[0].str()}"
+            ) from None

@@ -1,0 +1,142 @@
+"""What the cluster says of its topics: partitions, identities and offsets."""
+
+import difflib
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import NewTopic, OffsetSpec
+
+from driftband.dataflows.kafka.clients import Clients
+from driftband.dataflows.kafka.patience import Patience
+from driftband.errors import DriftbandError, UserError
+
+Offsets = dict[str, list[int]]  # by topic, then partition
+Result = TypeVar("Result")
+_TIMEOUT_SECONDS = 3
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+
+
+class Layout(NamedTuple):
+    """A recreated topic has a new id."""
+
+    id: str
+    partitions: int
+
+
+def _layout(description: Any) -> Layout:
+    return Layout(str(description.topic_id), len(description.partitions))
+
+
+class Topics:
+    def __init__(self, clients: Clients, patience: Patience) -> None:
+        self._admin, self._patience = clients.connect(), patience
+        # librdkafka's mock cluster has no controller to describe or create topics; it makes those a producer names.
+        cluster = self._ask(lambda: self._admin.list_topics(timeout=_TIMEOUT_SECONDS)).cluster_id or ""
+        self._mock = clients.producer() if cluster.startswith("mockCluster") else None
+        self._watch: dict[str, Future[Any]] = {}
+
+    def names(self) -> set[str]:
+        return self._ask(lambda: set(self._admin.list_topics(timeout=_TIMEOUT_SECONDS).topics))
+
+    def require(self, topics: Iterable[str], setting: str) -> None:
+        names = self.names()
+        for topic in set(topics) - names:
+            nearest = "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(topic, names, 1))
+            raise UserError(
+                f"the input topic {topic!r} does not exist or may not be read{nearest}; create it, or set {setting}"
+            )
+
+    def create(
+        self, topics: Iterable[str], partitions: int = -1, config: dict[str, str] | None = None
+    ) -> None:
+        """Create those that are missing; by default as the broker would."""
+        for topic in sorted(set(topics) - self.names()):
+            if self._mock is not None:
+                self._mock.list_topics(topic, timeout=_TIMEOUT_SECONDS)
+                continue
+            wanted = NewTopic(topic, partitions, -1, config=config or {})
+            try:
+                self._admin.create_topics([wanted], request_timeout=30)[topic].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise UserError(
+                        f"cannot create the topic {topic!r}: {error.args[0].str()}; create it by hand"
+                    ) from None
+
+    def layouts(self, topics: Iterable[str]) -> dict[str, Layout]:
+        names = sorted(set(topics))
+        if self._mock is not None:
+            found = self._admin.list_topics(timeout=_TIMEOUT_SECONDS).topics
+            return {topic: Layout("", len(found[topic].partitions)) for topic in names}
+        return self._ask(lambda: {topic: _layout(f.result()) for topic, f in self._describe(names).items()})
+
+    def changed(self, known: dict[str, Layout]) -> bool:
+        """Whether the answer to the previous call differs from `known`. It never waits."""
+        self._admin.poll(0)
+        if self._mock is not None or not all(future.done() for future in self._watch.values()):
+            return False
+        answers, self._watch = self._watch, self._describe(list(known))
+        for topic, future in answers.items():
+            if (error := future.exception()) is None:
+                found = _layout(future.result())
+                if found.id != known[topic].id or found.partitions > known[topic].partitions:
+                    return True
+            elif error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART and topic not in self.names():
+                return True
+        return False
+
+    def starts(self, layouts: dict[str, Layout]) -> Offsets:
+        return self._offsets(layouts, OffsetSpec.earliest())
+
+    def ends(self, layouts: dict[str, Layout]) -> Offsets:
+        """Up to the first open transaction, like the consumers."""
+        return self._offsets(layouts, OffsetSpec.latest())
+
+    def _describe(self, topics: list[str]) -> dict[str, Future[Any]]:
+        return self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT_SECONDS)
+
+    def _offsets(self, layouts: dict[str, Layout], spec: Any) -> Offsets:
+        wanted = {
+            t: [TopicPartition(t, p) for p in range(layout.partitions)] for t, layout in layouts.items()
+        }
+
+        def query() -> Offsets:
+            futures = self._admin.list_offsets(
+                {partition: spec for partitions in wanted.values() for partition in partitions},
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                request_timeout=_TIMEOUT_SECONDS,
+            )
+            return {
+                topic: [futures[p].result().offset for p in partitions]
+                for topic, partitions in wanted.items()
+            }
+
+        return self._ask(query)
+
+    def _ask(self, query: Callable[[], Result]) -> Result:
+        unknown_since = None
+
+        def attempt() -> Result | None:
+            nonlocal unknown_since
+            try:
+                return query()
+            except KafkaException as failure:
+                error = failure.args[0]
+            if error.code() in _DENIED:
+                raise UserError(
+                    f"Kafka denies access: {error.str()}; grant the rights listed in docs/security.md"
+                )
+            # A new topic is unknown for a moment.
+            if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                unknown_since = unknown_since or time.monotonic()
+                if time.monotonic() - unknown_since > 30:
+                    raise DriftbandError(
+                        f"a topic of this pipeline was deleted: {error.str()}; start it again"
+                    )
+            self._admin.poll(0.1)
+            return None
+
+        return self._patience.until(attempt)
