@@ -30,7 +30,7 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
         by_range=settings.schedule == "range",
         decaying=settings.schedule == "decaying",
     )
-    return Plan(config, per_track=tracking.FIELDS, window=settings.window or recent.DEFAULT_WINDOW)
+    return Plan(config, per_track=tracking.FIELDS, window=tracking.capacity(settings, task))
 
 
 @inlined

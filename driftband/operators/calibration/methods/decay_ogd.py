@@ -14,7 +14,7 @@ class DecayOgd(NamedTuple):
 
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
-    window = settings.window or recent.DEFAULT_WINDOW
+    window = tracking.capacity(settings, task)
     return Plan(DecayOgd(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
 
 

@@ -15,7 +15,7 @@ class Eci(NamedTuple):
 
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
-    window = settings.window or recent.DEFAULT_WINDOW
+    window = tracking.capacity(settings, task)
     return Plan(Eci(settings.step or OWN_STEP), per_track=tracking.FIELDS, window=window)
 
 

@@ -31,7 +31,7 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
         Lqt(settings.step or OWN_STEP, settings.lags),
         per_track=FIELDS + 2 * settings.lags,
         memo_per_track=settings.lags,
-        window=settings.window or recent.DEFAULT_WINDOW,
+        window=tracking.capacity(settings, task),
         fixed=(("method.lags", settings.lags), ("method.step", "given" if settings.step else "left out")),
     )
 

@@ -29,7 +29,7 @@ class Pid(NamedTuple):
 def plan(settings: MethodSettings, task: Task) -> Plan:
     gain = OWN_GAIN if settings.gain is None else settings.gain
     config = Pid(settings.step or OWN_STEP, gain, settings.saturation)
-    return Plan(config, per_track=FIELDS, window=settings.window or recent.DEFAULT_WINDOW)
+    return Plan(config, per_track=FIELDS, window=tracking.capacity(settings, task))
 
 
 @inlined

@@ -17,7 +17,7 @@ class SfOgd(NamedTuple):
 
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
-    window = settings.window or recent.DEFAULT_WINDOW
+    window = tracking.capacity(settings, task)
     return Plan(SfOgd(settings.step or OWN_STEP), per_track=SQUARES + 1, window=window)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Request, Series
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Request, Series, Task
+from driftband.schemas.settings.calibration import MethodSettings
 
 # RADIUS is issued next. TRACKER is what the steps move. UNIT is the usual distance from score to radius.
 # SURPRISE grows while distances dwarf UNIT. DEBT counts misses beyond the promised share.
@@ -20,6 +21,12 @@ STEP_IN_UNITS = 0.1
 UNIT_MEMORY = 30
 TOLERATED_DEBT = 5.0
 SETTLING_LABELS = 100
+
+
+def capacity(settings: MethodSettings, task: Task) -> int:
+    """Left out, 100; with no step either, also long enough to start from the level's quantile."""
+    needed = 0 if settings.step else math.ceil(1 / task.miss_rates.min() - 1e-6)
+    return settings.window or max(recent.DEFAULT_WINDOW, needed)
 
 
 @inlined
