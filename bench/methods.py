@@ -3,14 +3,15 @@
 It needs `paper/` (the COP paper's sets with its authors' forecasts), `classification/` and `flusight/`.
 """
 
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from driftband import Calibrator
-from driftband.schemas.batches import Status
 from driftband.schemas.settings.calibration import METHOD_OPTIONS
 
 LEVEL, BURN_IN = 0.9, 101
@@ -83,44 +84,60 @@ def classification_table(folder):
     return table(["Data", "Classes", "Likeliest class is right", "`auto`", "`cop`"], rows)
 
 
-def flu_forecasts(folder):
-    """Weekly forecasts with their truth. Horizon `h` is known `h + 1` forecasts later."""
-    text = {"schema_overrides": {"location": pl.String}, "null_values": "NA", "infer_schema_length": None}
-    truth = pl.read_csv(folder / "truth.csv", **text).select("location", "value", target_end_date="date")
-    forecasts = pl.read_csv(folder / "forecasts.csv", **text)
-    return forecasts.join(truth, on=["location", "target_end_date"], how="left").sort("reference_date")
+def flu_outcomes(folder, method, pooled):
+    """What `driftband replay` makes of the two files as they are, beside each forecast's own band."""
+    stream = "=flu" if pooled else "location"
+    settings = f"""
+        method.name = "{method}"
+        bounds.min = 0
+        [predictions]
+        stream = "{stream}"
+        id = ["location", "target_end_date"]
+        ts = "reference_date"
+        value = "median"
+        lower = "q05"
+        upper = "q95"
+        carry = ["q05", "q95"]
+        [labels]
+        stream = "{stream}"
+        id = ["location", "date"]
+        ts = "date"
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        config = Path(scratch, "settings.toml")
+        config.write_text(settings)
+        files = ["--predictions", folder / "forecasts.csv", "--labels", folder / "truth.csv"]
+        command = [sys.executable, "-m", "driftband", "replay", "--config", config, *files, "--out", scratch]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return pl.read_ndjson(Path(scratch, "outcomes.jsonl"), infer_schema_length=None)
 
 
-def flu_coverage(forecasts, horizon, method):
-    """How many forecasts were judged after the warm-up, then coverage and mean width, before and after."""
-    judged = []
-    for _, rows in forecasts.filter(horizon=horizon).group_by("location"):
-        value, low, high, label = rows.select("median", "q05", "q95", "value").to_numpy().T
-        calibrator = Calibrator(level=LEVEL, method=method, bounds={"min": 0})
-        lower, upper, _, status = calibrator.run(value, label, horizon + 1, lower=low, upper=high)
-        found = [
-            (low <= label) & (label <= high),
-            high - low,
-            (lower <= label) & (label <= upper),
-            upper - lower,
-        ]
-        judged.append(np.array(found)[:, (status != Status.WARMUP) & ~np.isnan(label)])
-    judged = np.concatenate(judged, axis=1)
-    return judged.shape[1], *judged.mean(axis=1)
+def flu_coverage(folder, method, pooled):
+    """By horizon, over the forecasts past the warm-up: coverage and mean width, before and after."""
+    low, high = (pl.col("carried").struct[name].cast(pl.Float64) for name in ("q05", "q95"))
+    return (
+        flu_outcomes(folder, method, pooled)
+        .filter(pl.col("status") != "warmup")
+        .group_by("horizon")
+        .agg(
+            judged=pl.len(),
+            before=pl.col("label").is_between(low, high).mean(),
+            width_before=(high - low).mean(),
+            after=pl.col("covered").mean(),
+            width_after=(pl.col("upper") - pl.col("lower")).mean(),
+        )
+        .sort("horizon")
+    )
 
 
 def flu_table(folder):
-    forecasts, rows = flu_forecasts(folder), []
-    for horizon in sorted(forecasts["horizon"].unique()):
-        for warmup in (None, 0):
-            (count, *auto), (_, *cop) = (
-                flu_coverage(forecasts, horizon, {"name": name, "warmup": warmup}) for name in ("auto", "cop")
-            )
-            cells = (
-                f"{100 * coverage:.1f} / {width:.0f}" for coverage, width in (auto[:2], auto[2:], cop[2:])
-            )
-            rows.append([horizon, "left out" if warmup is None else warmup, f"{count:,}", *cells])
-    return table(["Horizon", "`warmup`", "Forecasts judged", "Model's band", "`auto`", "`cop`"], rows)
+    rows = []
+    for pooled in (True, False):
+        auto, cop = (flu_coverage(folder, method, pooled).rows() for method in ("auto", "cop"))
+        for (horizon, count, *found), other in zip(auto, cop, strict=True):
+            cells = (f"{100 * share:.1f} / {width:.0f}" for share, width in (found[:2], found[2:], other[4:]))
+            rows.append(["all places" if pooled else "one place", horizon, f"{count:,}", *cells])
+    return table(["A stream is", "Horizon", "Forecasts judged", "Model's band", "`auto`", "`cop`"], rows)
 
 
 if __name__ == "__main__":
