@@ -1,15 +1,16 @@
 """The outcomes behind the charts, in bounded memory."""
 
 import itertools
+import operator
 import threading
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
-from driftband.operators.arrays import grown
-from driftband.schemas.batches import NS_PER_MS, Outcomes, Results
+from driftband.schemas.batches import NS_PER_MS, Columns, Results
 
 _FLUSH_ROWS = 4_096
 _FLUSH_BATCHES = 64
@@ -20,6 +21,26 @@ def hashes(streams: np.ndarray) -> np.ndarray:
     return np.fromiter(map(hash, streams.tolist()), np.int64, len(streams))
 
 
+@dataclass(slots=True)
+class _Queued(Columns):
+    """The part of an `Outcomes` that is kept."""
+
+    stream: np.ndarray  # hashes
+    ts: np.ndarray
+    value: np.ndarray
+    level: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    label: np.ndarray
+    covered: np.ndarray
+    classes: np.ndarray | None = None
+    model: np.ndarray | None = None
+    horizon: np.ndarray | None = None
+
+
+_copied_columns = operator.attrgetter(*list(_Queued.__dataclass_fields__)[1:])
+
+
 class History:
     """A log of outcomes in order of arrival, thinned to `room` rows whenever it has outgrown them."""
 
@@ -27,10 +48,10 @@ class History:
         self._room, self._recent_share = room, recent_share
         self._rows, self._used = np.zeros(0, ROW), 0
         self._variants: defaultdict[tuple[Any, ...], int] = defaultdict(itertools.count().__next__)
-        self._pending: list[Outcomes] = []
+        self._pending: list[_Queued] = []
         self._pending_rows = 0
         self._fired: list[int] = []
-        self._streams = 0
+        self._streams: dict[int, int] = {}
         self._lock = threading.Lock()
 
     def observe(self, results: Results) -> None:
@@ -38,10 +59,11 @@ class History:
         if not results.outcomes or not self._room:
             return
         with self._lock:
-            self._pending += results.outcomes
-            self._pending_rows += sum(len(batch.ts) for batch in results.outcomes)
+            for batch in results.outcomes:
+                self._pending.append(_Queued(hashes(batch.stream), *_copied_columns(batch)))
+                self._pending_rows += len(batch.ts)
             self._fired += [hash(a.stream) ^ a.ts for a in results.alerts if a.state == "firing"]
-            self._streams = results.books.streams
+            self._streams[results.shard] = results.books.streams
             if self._pending_rows >= _FLUSH_ROWS or len(self._pending) >= _FLUSH_BATCHES:
                 self._flush()
 
@@ -66,27 +88,31 @@ class History:
         if not self._pending_rows:
             self._pending = []
             return
-        batch, fired = Outcomes.concat(self._pending), self._fired
+        batch, fired = _Queued.concat(self._pending), self._fired
         self._pending, self._pending_rows, self._fired = [], 0, []
-        self._rows = grown(self._rows, self._used + len(batch))
+        room = max(self._room, FEWEST_ROWS * sum(self._streams.values()))
+        limit = room + max(2 * self._room, room // 2)
+        if self._used + len(batch) > len(self._rows):
+            larger = np.zeros(2 * limit + len(batch), ROW)  # pages take memory only once written
+            larger[: self._used] = self._rows[: self._used]
+            self._rows = larger
         self._fill(self._rows[self._used : self._used + len(batch)], batch, fired)
         self._used += len(batch)
-
-        room = max(self._room, FEWEST_ROWS * self._streams)
-        if self._used > room + max(2 * self._room, room // 2):
+        if self._used > limit:
             kept = thin(self._rows[: self._used], room, self._recent_share)
             # Each series keeps a few rows, so those of streams that are gone have to leave by age.
             self._used = min(kept, room + room // 4)
             if self._used < kept:
                 self._rows[: self._used] = self._rows[kept - self._used : kept]
 
-    def _fill(self, rows: np.ndarray, batch: Outcomes, fired: list[int]) -> None:
-        rows["stream"] = streams = hashes(batch.stream)
+    def _fill(self, rows: np.ndarray, batch: _Queued, fired: list[int]) -> None:
+        rows["stream"] = batch.stream
         rows["ts"], rows["label"], rows["covered"] = batch.ts, batch.label, batch.covered
         rows["outcomes"], rows["misses"] = 1, ~batch.covered
-        rows["alerted"] = np.isin(streams ^ (batch.ts // NS_PER_MS), fired) if fired else False
-        with np.errstate(over="ignore"):
+        rows["alerted"] = np.isin(batch.stream ^ (batch.ts // NS_PER_MS), fired) if fired else False
+        with np.errstate(all="ignore"):
             rows["below"], rows["above"] = batch.label - batch.lower, batch.upper - batch.label
+            rows["error"] = batch.label - batch.value
         is_set = np.isnan(batch.lower)
         if batch.classes is not None:
             rows["below"][is_set], rows["above"][is_set] = 0, list(map(len, batch.classes[is_set]))
@@ -104,7 +130,7 @@ class History:
 
 
 def _columns(rows: np.ndarray) -> dict[str, np.ndarray]:
-    names = ("label", "below", "above", "outcomes", "misses")
+    names = ("label", "error", "below", "above", "outcomes", "misses")
     return {name: np.ascontiguousarray(rows[name]) for name in names} | {
         "ts": rows["ts"] // 1_000 / 1_000,
         "covered": rows["covered"].astype(np.uint8),

@@ -16,14 +16,15 @@ ROW = np.dtype(
         ("label", np.float64),
         ("below", np.float32),  # label - lower: a difference stays precise in half the bytes
         ("above", np.float32),  # upper - label
+        ("error", np.float32),  # label - prediction
         ("outcomes", np.uint32),  # this one and those dropped just before it
         ("misses", np.uint32),
         ("variant", np.int32),  # stands for a model, horizon and level
         ("covered", np.bool_),
         ("alerted", np.bool_),  # an alert fired on this label
-    ],
-    align=True,
+    ]
 )
+_CELL = np.dtype([("key", np.int64), ("outcomes", np.int64), ("rows", np.int32), ("number", np.int32)])
 _PROGRESS = np.dtype(
     [
         ("stride", np.int64),
@@ -44,10 +45,14 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 def thin(rows: np.ndarray, room: int, recent_share: float) -> int:
     """Move about `room` rows to the front, in order, and return their number. Every series keeps some."""
     series = np.empty(len(rows), np.int32)
-    cells = np.zeros(1 << (2 * len(rows)).bit_length(), np.int32)
-    sizes, outcomes = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
-    count = _number_series(rows, cells, series, sizes, outcomes)
-    sizes, outcomes = sizes[:count], outcomes[:count]
+    cells = np.zeros(1 << 12, _CELL)
+    # A small table stays in the processor's cache, and one that overflows does so early.
+    while not _number_series(rows, cells, series):
+        cells = np.zeros(4 * len(cells), _CELL)
+    taken = cells[cells["rows"] > 0]
+    count = len(taken)
+    sizes, outcomes = np.empty(count, np.int64), np.empty(count, np.int64)
+    sizes[taken["number"]], outcomes[taken["number"]] = taken["rows"], taken["outcomes"]
 
     alerts = np.flatnonzero(rows["alerted"])[::-1][: room // (8 * _AROUND_ALERT) + 1]
     quota = max(_fair_share(sizes, room - 2 * _AROUND_ALERT * len(alerts)), FEWEST_ROWS)
@@ -64,6 +69,11 @@ def thin(rows: np.ndarray, room: int, recent_share: float) -> int:
     return _compact(rows, series, keep, np.zeros((count, 2), np.int64))
 
 
+def prepare() -> None:
+    """Load the kernels now, and not in the middle of traffic."""
+    thin(np.zeros(0, ROW), 0, 0)
+
+
 def _fair_share(sizes: np.ndarray, room: int) -> int:
     """The largest cap on every size under which they all fit."""
     ascending = np.sort(sizes)
@@ -72,26 +82,24 @@ def _fair_share(sizes: np.ndarray, room: int) -> int:
 
 
 @kernel
-def _number_series(
-    rows: np.ndarray, cells: np.ndarray, series: np.ndarray, sizes: np.ndarray, outcomes: np.ndarray
-) -> int:
-    """`cells` is a hash table of each series' first row, plus one."""
+def _number_series(rows: np.ndarray, cells: np.ndarray, series: np.ndarray) -> bool:
+    """Number and count each row's series in the hash table `cells`, unless that gets half full."""
     count, mask = 0, len(cells) - 1
     for index in range(len(rows)):
-        row = rows[index]
-        cell = np.int64((np.uint64(row.stream + row.variant) * _SCRAMBLE) >> np.uint64(32)) & mask
-        while cells[cell]:
-            first = rows[cells[cell] - 1]
-            if first.stream == row.stream and first.variant == row.variant:
-                break
-            cell = (cell + 1) & mask
-        if not cells[cell]:
-            cells[cell], series[index] = index + 1, count
+        key = rows[index].stream + rows[index].variant
+        place = np.int64((np.uint64(key) * _SCRAMBLE) >> np.uint64(32)) & mask
+        while cells[place].rows and cells[place].key != key:
+            place = (place + 1) & mask
+        cell = cells[place]
+        if not cell.rows:
+            if 2 * count > mask:
+                return False
+            cell.key, cell.number = key, count
             count += 1
-        number = series[index] = series[cells[cell] - 1]
-        sizes[number] += 1
-        outcomes[number] += row.outcomes
-    return count
+        cell.rows += 1
+        cell.outcomes += rows[index].outcomes
+        series[index] = cell.number
+    return True
 
 
 @kernel

@@ -1,45 +1,38 @@
 """What one process knows. Every answer is ready for JSON, because a peer may be the one asking."""
 
 import threading
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from driftband.observe.alert_log import AlertLog
-from driftband.observe.history import History
+from driftband.observe.history import History, thinning
 from driftband.observe.live.vitals import Vitals
 from driftband.observe.ranking import by_stream, totals, worst_first, worst_streams
-from driftband.schemas.batches import Results, Standings
-from driftband.schemas.notices import Alert
+from driftband.operators.shard import SHARDS, Shard
+from driftband.schemas.batches import Results
 from driftband.schemas.settings import Settings
 
-_SHARDS = 8
 _NEWS_AT_ONCE = 5_000
 _ALERTS_A_STREAM = 200
-
-
-class Watched(Protocol):
-    """The part of a shard that other threads may read."""
-
-    def standings(self) -> Standings: ...
-    def open_alerts(self) -> list[Alert]: ...
 
 
 class Process:
     QUESTIONS = ("vitals", "streams", "stream", "news")
 
-    def __init__(self, settings: Settings, number: int, shards: Mapping[int, Watched]) -> None:
+    def __init__(self, settings: Settings, number: int, shards: Mapping[int, Shard]) -> None:
         self.counters = Vitals(settings)
         self._settings, self._number, self._shards = settings, number, shards
         self._alerts = AlertLog()
         self._histories: dict[int, History] = {}
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
+        thinning.prepare()
 
     def observe(self, results: Results) -> None:
         if results.shard not in self._histories:
-            self._histories[results.shard] = History(self._settings.http.history // _SHARDS, recent_share=0.5)
+            self._histories[results.shard] = History(self._settings.http.history // SHARDS, recent_share=0.5)
             self._alerts.record(self._shards[results.shard].open_alerts())
             # The books outlive a restart, but a counter that did would look like a burst to Prometheus.
             self.counters.books_at_start += results.books
@@ -74,7 +67,7 @@ class Process:
             "complete": len(batch) == len(entries) and self.counters.read()["turning"],
         }
 
-    def _ranked(self, limit: int, wanted: Any) -> dict[str, Any]:
+    def _ranked(self, limit: int, wanted: Callable[[str], bool] | None) -> dict[str, Any]:
         rows, levels, count = [], [], 0
         with self._ranking:
             alerts = by_stream(self._alerts.entries())

@@ -22,16 +22,16 @@ class Notifier:
     def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str) -> None:
         self._settings, self._pipeline = settings, pipeline
         self._targets: list[Target] = [
-            *(Alertmanager(url, settings, view_url) for url in settings.notify.urls("alertmanager")),
-            *(Webhook(url, settings, view_url) for url in settings.notify.urls("webhook")),
+            *(Alertmanager(url.get_secret_value(), settings, view_url) for url in settings.notify.alertmanager),
+            *(Webhook(url.get_secret_value(), settings, view_url) for url in settings.notify.webhook),
         ]
         self._file = pipeline.peers.folder / "incidents.json"
         self._stored: Any = None
         try:
-            self._incidents = Incidents(settings.notify, orjson.loads(self._file.read_bytes()))
+            self._incidents = Incidents(settings.notify, orjson.loads(self._file.read_bytes()), time.time())
         except (OSError, ValueError, TypeError, KeyError):
             # The shards hold the open alerts, so all that is lost is how they were grouped.
-            self._incidents = Incidents(settings.notify, [])
+            self._incidents = Incidents(settings.notify, [], time.time())
         self._changes = dict.fromkeys(pipeline.peers.everyone, 0)
         self._heard = dict.fromkeys(pipeline.peers.everyone, time.time())
         self._lost: set[int] = set()

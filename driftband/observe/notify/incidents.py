@@ -32,12 +32,11 @@ class Incident:
 
 
 class Incidents:
-    def __init__(self, settings: NotifySettings, stored: list[dict[str, Any]]) -> None:
+    def __init__(self, settings: NotifySettings, stored: list[dict[str, Any]], now: float) -> None:
         self._settings = settings
         self.all = [Incident(**item) for item in stored]
         for incident in self.all:
-            incident.members = dict.fromkeys(incident.members, False)
-        self._restored = list(self.all)
+            incident.members, incident.active = dict.fromkeys(incident.members, False), now
 
     def add(self, alert: dict[str, Any], now: float) -> None:
         """`alert` is the latest state of one alert, which may have fired and resolved since the last look."""
@@ -58,13 +57,12 @@ class Incidents:
     def advance(self, now: float, complete: bool) -> None:
         """`complete`: every process has told all that it knows, so an alert that none named is over."""
         for incident in self.all:
-            if not complete or not incident.announced or incident in self._restored or incident.open_count:
+            if not complete or not incident.announced or incident.open_count:
                 incident.active = now
             if now - incident.began >= self._settings.group_wait.total_seconds():
                 incident.announced = True
             if now - incident.active > self._settings.settle.total_seconds():
                 incident.resolved = True
-        self._restored = []
 
     def _gathering(self, alert: dict[str, Any], now: float) -> Incident:
         for incident in self.all:

@@ -3,10 +3,13 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
-function columnsOf(series) {
+const BOLD_MISSES = 120;
+
+function columnsOf(series, asErrors) {
   const order = series.ts.map((_, row) => row).sort((a, b) => series.ts[a] - series.ts[b]);
   const column = (read) => order.map(read);
-  const { label, below, above, covered, outcomes, misses } = series;
+  const { below, above, covered, outcomes, misses } = series;
+  const label = asErrors ? series.error : series.label;
   // Long enough to expect ten misses, and to span many rows of a thinned series.
   const total = sum(outcomes);
   const window = Number(Math.max(10 / (1 - series.level), total / 100).toPrecision(1));
@@ -29,8 +32,29 @@ function columnsOf(series) {
     lower: column((row) => (below[row] == null ? null : label[row] - below[row])),
     upper: column((row) => (above[row] == null ? null : label[row] + above[row])),
     miss: column((row) => (covered[row] ? null : label[row])),
+    missedBy: column((row) => -Math.min(below[row] ?? 0, above[row] ?? 0)),
     width: column((row) => (below[row] == null || above[row] == null ? null : below[row] + above[row])),
   };
+}
+
+// One label in ten misses by design. Where those would hide the line, only the farthest are drawn bold.
+function drawMisses(plot, { ts, miss, missedBy }, first, last) {
+  const rows = [];
+  for (let row = first; row <= last; row++) if (miss[row] != null) rows.push(row);
+  rows.sort((a, b) => missedBy[b] - missedBy[a]);
+  const { ctx, bbox } = plot;
+  ctx.save();
+  ctx.fillStyle = colour("miss");
+  rows.forEach((row, rank) => {
+    const [x, y] = [plot.valToPos(ts[row], "x", true), plot.valToPos(miss[row], "y", true)];
+    if (x < bbox.left || x > bbox.left + bbox.width) return;
+    ctx.globalAlpha = rank < BOLD_MISSES ? 1 : Math.min(0.8, (3 * BOLD_MISSES) / rows.length);
+    ctx.beginPath();
+    ctx.arc(x, y, (rank < BOLD_MISSES ? 2.5 : 1.2) * devicePixelRatio, 0, 2 * Math.PI);
+    ctx.fill();
+  });
+  ctx.restore();
+  return false;
 }
 
 class Charts {
@@ -43,26 +67,26 @@ class Charts {
     return { width: this.container.clientWidth, height };
   }
 
-  draw(series, alerts) {
+  draw(series, alerts, asErrors) {
     this.plots.splice(0).forEach((plot) => plot.destroy());
     this.container.replaceChildren();
     if (!series) return;
-    const data = columnsOf(series);
+    const data = columnsOf(series, asErrors);
     Object.assign(this, { alerts, ts: data.ts });
     const line = (label, stroke, more = {}) => ({
       label, stroke: colour(stroke), width: 1.25, points: { show: data.ts.length < 3 },
       value: (_, value) => (value == null ? "" : figure(value, 7)), ...more,
     });
     const share = (_, value) => (value == null ? "" : percent(value));
-    const tall = Math.max(220, Math.min(420, innerHeight - 580));
+    const tall = Math.max(220, Math.min(420, innerHeight - this.container.offsetTop - 410));
 
     if (!series.classes) {
-      const dots = { show: true, size: data.ts.length > 2000 ? 3 : 5, width: 0, fill: colour("miss") };
-      this.add("Labels and their intervals", tall, [data.lower, data.upper, data.label, data.miss], {
+      const dots = { show: (plot, _, first, last) => drawMisses(plot, data, first, last) };
+      this.add(asErrors ? "Label minus prediction" : "Labels and their intervals", tall, [data.lower, data.upper, data.label, data.miss], {
         series: [
           line("lower", "line", { width: 0.5 }),
           line("upper", "line", { width: 0.5 }),
-          line("label", "ink", { width: 1 }),
+          line(asErrors ? "error" : "label", "ink", { width: 0.8 }),
           line("miss", "miss", { paths: () => null, points: dots, fill: colour("miss") }),
         ],
         bands: [{ series: [2, 1], fill: colour("band") }],
@@ -161,6 +185,7 @@ function tick(value, all) {
 }
 
 function timeTicks(times, stepMs) {
+  if (times.every(isRowNumber)) return times.map(count);
   const [from, to] = stepMs >= 864e5 ? [0, 10] : stepMs >= 6e4 ? [5, 16] : stepMs >= 1e3 ? [11, 19] : [11, 23];
   return times.map((ms) => new Date(ms).toISOString().replace("T", " ").slice(from, to));
 }

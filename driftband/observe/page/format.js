@@ -10,7 +10,10 @@ const NONE = "–";
 const count = (value) => value.toLocaleString("en-US");
 const percent = (share) => (share == null ? NONE : `${(100 * share).toFixed(1)}%`);
 const levelName = (level) => `${+(100 * level).toPrecision(6)}%`;
-const moment = (ms) => new Date(ms).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+// A table without times is numbered by row, which would read as the first days of 1970.
+const isRowNumber = (ms) => Math.abs(ms) < 1e9;
+const moment = (ms) =>
+  isRowNumber(ms) ? `at ${count(ms)}` : new Date(ms).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
 
 function figure(value, digits = 3) {
   if (value == null) return NONE;

@@ -90,10 +90,10 @@ const concerns = (alert, series) =>
 
 function showSeries() {
   const series = detail.series[byId("variant").selectedIndex];
-  charts.draw(series, series ? detail.alerts.filter((alert) => concerns(alert, series)) : []);
+  charts.draw(series, series ? detail.alerts.filter((alert) => concerns(alert, series)) : [], byId("errors").checked);
   byId("sampling").textContent = samplingNote(series);
-  const newestFirst = [...detail.alerts].sort((a, b) => b.ts - a.ts);
-  byId("alerts").replaceChildren(...newestFirst.map(alertItem));
+  const openFirst = [...detail.alerts].sort((a, b) => (a.resolved_ts != null) - (b.resolved_ts != null) || b.ts - a.ts);
+  byId("alerts").replaceChildren(...openFirst.map(alertItem));
 }
 
 function samplingNote(series) {
@@ -101,7 +101,8 @@ function samplingNote(series) {
   const total = sum(series.outcomes);
   const misses = `${count(sum(series.misses))} misses in ${count(total)} labels${source.live ? " since the pipeline started" : ""}.`;
   const thinned = ` ${count(series.ts.length)} are drawn: an even sample, the worst miss of each stretch, and those around alerts.`;
-  return misses + (total > series.ts.length ? thinned : "") + (charts.alerts.length ? " Shading marks alerts." : "");
+  const shading = charts.alerts.length ? " Shading marks alerts." : "";
+  return `${misses}${total > series.ts.length ? thinned : ""}${shading} Drag to zoom. Times are UTC.`;
 }
 
 function alertItem(alert) {
@@ -113,7 +114,6 @@ function alertItem(alert) {
     if (!concerns(alert, detail.series[byId("variant").selectedIndex])) byId("variant").selectedIndex = index;
     showSeries();
     charts.zoomToAlert(alert);
-    byId("name").scrollIntoView({ block: "nearest" });
   };
   const tag = element("span", { className: `tag ${open ? alert.severity : "past"}` }, `${alert.kind} ${alert.severity}`);
   const when = element("span", { className: "note" }, `Fired ${moment(alert.ts)}, ${until}`);
@@ -130,7 +130,7 @@ const attempt = (...steps) => async () => {
 
 async function keepFresh() {
   const began = performance.now();
-  const inUse = document.querySelector("#charts:hover, #variant:focus");
+  const inUse = document.querySelector("#charts:hover, #alerts:hover, #variant:focus");
   if (!document.hidden) await attempt(loadOverview, ...(inUse ? [] : [loadStream]))();
   // The answers cost the pipeline time, so a slow one is asked for less often.
   setTimeout(keepFresh, Math.max(3000, 40 * (performance.now() - began)));
@@ -144,7 +144,7 @@ async function start() {
     clearTimeout(typing);
     typing = setTimeout(attempt(loadOverview), source.live ? 300 : 0);
   };
-  byId("variant").onchange = showSeries;
+  byId("variant").onchange = byId("errors").onchange = showSeries;
   byId("reset").onclick = () => charts.plots.length && charts.zoomTo(null);
   onhashchange = attempt(loadStream);
   await attempt(loadOverview, loadStream)();

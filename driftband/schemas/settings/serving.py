@@ -3,18 +3,17 @@
 import re
 from datetime import timedelta
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from driftband.schemas.settings.base import Duration, Section
 
 DEFAULT_PORT = 8470
+_URL = re.compile(r"(?=[!-~]+$)https?://([^/?#\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?([/?].*)?")
 
 
 def _check_url(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
-    if not re.fullmatch(r"https?://[!-~]+", text) or not urlsplit(text).hostname or urlsplit(text).port == 0:
+    if not _URL.fullmatch(url.get_secret_value()):
         raise ValueError("write a URL that starts with http:// or https://")
     return url
 
@@ -25,7 +24,10 @@ def _check_header(value: SecretStr) -> SecretStr:
     return value
 
 
-SecretUrl = Annotated[SecretStr, AfterValidator(_check_url)]
+SecretUrls = Annotated[
+    list[Annotated[SecretStr, AfterValidator(_check_url)]],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
@@ -59,10 +61,10 @@ class HttpSettings(Section):
 class NotifySettings(Section):
     """Delivery of alerts to people, grouped into incidents. Off until a URL is given."""
 
-    alertmanager: list[SecretUrl] | SecretUrl = Field(
+    alertmanager: SecretUrls = Field(
         default_factory=list, description="Alertmanager's base URL, or one for each member of its cluster."
     )
-    webhook: list[SecretUrl] | SecretUrl = Field(
+    webhook: SecretUrls = Field(
         default_factory=list, description="A URL, or several, to which incidents are posted as JSON."
     )
     headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_check_header)]] = Field(
@@ -81,10 +83,6 @@ class NotifySettings(Section):
     repeat: Duration = Field(
         timedelta(hours=4), description="How often a webhook is reminded of an open incident."
     )
-
-    def urls(self, kind: Literal["alertmanager", "webhook"]) -> list[str]:
-        given = getattr(self, kind)
-        return [url.get_secret_value() for url in (given if isinstance(given, list) else [given])]
 
 
 class LogSettings(Section):

@@ -1,0 +1,4 @@
+apiVersion: 1
+providers:
+  - name: driftband
+    options: {path: /etc/dashboards}
