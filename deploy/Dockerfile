@@ -1,11 +1,7 @@
 # From the project's root: docker build -f deploy/Dockerfile -t driftband .
 FROM python:3.12-slim AS build
 COPY . /source
-# numba dates its cache by the source files' times, and an image layer drops their fractions of a second.
-RUN python -m venv /opt/driftband \
-    && /opt/driftband/bin/pip install --no-cache-dir "/source[registry]" \
-    && find /opt/driftband/lib/*/site-packages/driftband -name '*.py' -exec touch -d 2025-01-01 {} + \
-    && /opt/driftband/bin/python -m compileall -q /opt/driftband/lib/*/site-packages/driftband
+RUN python -m venv /opt/driftband && /opt/driftband/bin/pip install --no-cache-dir "/source[registry]"
 
 FROM python:3.12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -r /var/lib/apt/lists \

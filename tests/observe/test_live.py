@@ -11,7 +11,16 @@ from driftband.cli import main
 from driftband.errors import UserError
 from driftband.observe import logs
 from driftband.observe.service import Service
-from tests.observe.samples import FixedShard, alert, fleet, get, outcomes, results, settings_in, two_free_ports
+from tests.observe.samples import (
+    FixedShard,
+    alert,
+    fleet,
+    get,
+    outcomes,
+    results,
+    settings_in,
+    two_free_ports,
+)
 
 ESCAPE = "red\x1b[31m\nline"
 
@@ -75,7 +84,7 @@ def test_status_prints_names_as_text(stack, tmp_path, capsys):
     (service,) = start(stack, settings_in(tmp_path), ["fine", ESCAPE])
     service.observe(results(alerts=[alert(ESCAPE)]))
     lines = status(capsys, tmp_path).splitlines()
-    assert lines[6].split() == r"red\x1b[31m\nline 90.0% 0.9 3.29 100.0% 100 0 drift (page)".split()
+    assert " ".join(lines[6].split()) == r"red\x1b[31m\nline 90.0% 0.9 3.29 100.0% 100 0 drift (page)"
     assert lines[-1] == r"red\x1b[31m\nline: Errors have tripled."
     assert "fine" not in status(capsys, tmp_path, "--find", "RED")
 

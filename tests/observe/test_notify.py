@@ -11,7 +11,16 @@ from driftband.observe.service import Service
 from driftband.schemas.settings.serving import NotifySettings
 from tests.brokers import free_port
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, Receiver, alert, eventually, get, results, settings_in, two_free_ports
+from tests.observe.samples import (
+    FixedShard,
+    Receiver,
+    alert,
+    eventually,
+    get,
+    results,
+    settings_in,
+    two_free_ports,
+)
 
 QUICK = {"group_wait": "1s", "settle": "1s"}
 
