@@ -1,4 +1,4 @@
-"""Turns the rows of one table into predictions and labels, in the order in which they became known."""
+"""Moves the labels of one table to where they became known."""
 
 from collections import defaultdict
 from itertools import count
@@ -23,15 +23,21 @@ class LabelDelay:
         self._series = self._due = np.zeros(0, np.int64)
         self._ahead = Events.empty()
 
-    def interleave(self, predictions: Events, labels: Events, rows: np.ndarray) -> Events:
-        """`rows` gives each label's row in `predictions`, which are in time order."""
-        if self._delay > 1:
-            labels, rows = self._release(predictions, labels, rows)
-        order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
-        events = Events.concat([predictions, labels]).take(order)
-        if events.target_ts is None:
+    def apply(self, events: Events) -> Events:
+        """`events` are in time order, with each label straight after its prediction."""
+        if not len(events):
             return events
-        return self._await_targets(events, until=predictions.ts[-1])
+        now = events.ts[-1]
+        if self._delay > 1:
+            predictions, labels = events.take(~events.is_label), events.take(events.is_label)
+            labels, rows = self._release(
+                predictions, labels, np.cumsum(~events.is_label)[events.is_label] - 1
+            )
+            order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
+            events = Events.concat([predictions, labels]).take(order)
+        if events.target_ts is None and not len(self._ahead):
+            return events
+        return self._await_targets(events, until=now)
 
     def finish(self) -> Events:
         """The labels still held when the table ends."""

@@ -1,0 +1,62 @@
+"""JSON Lines, parsed as the messages of a topic are."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from driftband.errors import UserError
+from driftband.schemas.decoding.json import JsonParser
+from driftband.schemas.decoding.parser import Messages
+from driftband.schemas.decoding.tables import ObjectTable, Refusal
+from driftband.schemas.files.blocks import Block, Flaw, Request
+from driftband.schemas.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
+from driftband.schemas.settings import Settings
+from driftband.schemas.settings.formats import InputSettings
+
+_SAMPLE = 1_000
+_TEXT = pl.col("text")
+
+
+class JsonLines:
+    sampled = True
+
+    def __init__(self, path: Path, settings: Settings, mapping: InputSettings) -> None:
+        self._path, self._encoding = path, settings.files.encoding
+        lines = first_lines(path, self._encoding, mapping.max_bytes, _SAMPLE)
+        outer = _block(lines, mapping.model_copy(update={"each": None}), [()], 0)
+        if not len(outer.table):
+            cause = (
+                f"line {min(outer.flaws).line}: {min(outer.flaws).reason}" if outer.flaws else "it is empty"
+            )
+            raise UserError(f"{path} should have one JSON record on each line; {cause}")
+        records = outer.table.records + (
+            _block(lines, mapping, [()], 0).table.records if mapping.each else []
+        )
+        self.names = list({name: None for record in records if type(record) is dict for name in record})
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for lines, progress in line_blocks(self._path, self._encoding, request.mapping.max_bytes):
+            yield _block(lines, request.mapping, request.roles, progress)
+
+
+def _block(
+    lines: pl.DataFrame, mapping: InputSettings, paths: Iterable[tuple[str, ...]], progress: float
+) -> Block:
+    flaws: list[Flaw] = []
+    lines = within(lines.filter(_TEXT.str.contains(r"\S")), mapping.max_bytes, flaws)
+    lines = sift(lines, _TEXT.str.contains(UNDECODABLE, literal=True), NOT_TEXT, flaws)
+    texts, refusals = lines["text"], list[Refusal]()
+    messages = Messages(
+        texts.cast(pl.Binary).to_list(), np.arange(len(texts)), texts.str.len_bytes().to_numpy()
+    )
+    # With a wildcard the parser gives plain dicts, so that its tables can be put back into one.
+    tables = JsonParser(mapping, [*paths, ("*",)]).parse(messages, refusals) if len(texts) else []
+    flaws += [Flaw(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
+    records = [record for table in tables for record in table.records]
+    origins = np.concatenate([np.arange(0), *(table.message for table in tables)])
+    order = np.argsort(origins, kind="stable")
+    table = ObjectTable(list(map(records.__getitem__, order.tolist())), np.arange(len(records)))
+    rows = lines[origins[order]]
+    return Block(table, rows["line"].to_numpy(), rows["text"].item, flaws, progress)
