@@ -133,12 +133,15 @@ def _match_by_time(store: Store, ledger: Ledger, terms: Terms, index: int, row: 
     enqueue(store, index, own, seek(records, store.queues[new.stream, own], _shift(new.time, np.int64(1))))
     if new.is_label:
         return_ticket(ledger, new.ticket)
+        store.streams[new.stream].reading = new.time
         earliest, latest = _shift(new.time, -terms.after), _shift(new.time, terms.before)
     else:
         earliest, latest = _shift(new.time, -terms.before), _shift(new.time, terms.after)
         if earliest <= store.streams[new.stream].forgotten:
             discard(store, ledger, index, LABEL_FORGOTTEN)
             return
+        if terms.after == FOREVER:  # or one far-future reading would be the next label of every prediction
+            latest = store.streams[new.stream].reading
     following = seek(records, store.queues[new.stream, sought], earliest)
     while following != NONE and records[following].time <= latest and (new.is_label or not new.matched):
         other, following = following, records[following].later

@@ -42,6 +42,7 @@ STREAM = np.dtype(
         ("labels", "i8"),
         ("ts", "i8"),  # of its latest record
         ("clock", "i8"),  # the lesser of its two latest times, which one far-future `ts` cannot move
+        ("reading", "i8"),  # the time of the reading that arrived last
         ("forgotten", "i8"),  # the time of the latest reading no longer remembered
         ("wants_numbers", "?"),
         ("wants_classes", "?"),

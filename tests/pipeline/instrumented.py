@@ -1,0 +1,64 @@
+"""`driftband`, with small batches and short epochs, that can kill itself at a chosen call.
+
+KILL_AT is `module:Class.method:before|after:N`. STANDINGS names a file for the final state of the shards.
+"""
+
+import importlib
+import json
+import os
+import signal
+import sys
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+
+from driftband.cli import main
+from driftband.dataflows import run
+from driftband.dataflows.kafka import inputs
+
+inputs._ROWS_A_READ = 150
+run._EPOCH = timedelta(milliseconds=150)
+
+
+def kill_at(module, name, when, count):
+    owner, method = name.split(".")
+    owner = getattr(importlib.import_module(f"driftband.{module}"), owner)
+    original, calls = getattr(owner, method), 0
+
+    def wrapped(*arguments, **options):
+        nonlocal calls
+        calls += 1
+        due = calls == int(count)
+        if due and when == "before":
+            os.kill(os.getpid(), signal.SIGKILL)
+        result = original(*arguments, **options)
+        if due:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(owner, method, wrapped)
+
+
+def record_standings(path, original=run.run):
+    def wrapped(*arguments, **options):
+        shards = original(*arguments, **options)
+        Path(path).write_text(json.dumps(final_state(shards.values())))
+
+    run.run = wrapped
+
+
+def final_state(shards):
+    names = ("predictions", "labels", "matched", "waiting", "judged", "covered", "last_ts")
+    state = {f"shard {shard.index}": asdict(shard.books()) for shard in shards}
+    for standings in (shard.standings() for shard in shards):
+        for row, stream in enumerate(standings.stream):
+            state[stream] = {name: int(getattr(standings, name)[row]) for name in names}
+    return state
+
+
+if __name__ == "__main__":
+    if point := os.environ.get("KILL_AT"):
+        kill_at(*point.split(":"))
+    if path := os.environ.get("STANDINGS"):
+        record_standings(path)
+    sys.exit(main())

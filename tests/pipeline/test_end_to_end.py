@@ -1,0 +1,213 @@
+import csv
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from tests.brokers import free_port
+from tests.pipeline.rig import DRIFTBAND, START_MS, Rig, canonical, eventually, traffic
+
+
+def test_the_demo_shows_intervals_and_the_alert(tmp_path):
+    done = subprocess.run([*DRIFTBAND, "demo", "--out", tmp_path], capture_output=True, text=True, check=True)
+    alerts = [json.loads(line) for line in (tmp_path / "alerts.jsonl").read_text().splitlines()]
+    assert "90% interval [" in done.stdout
+    assert "ALERT drift firing" in done.stdout
+    assert {alert["stream"] for alert in alerts} == {"pump-2"}
+    assert json.loads((tmp_path / "summary.json").read_text())["books"]["predictions_matched"] == 7_200
+
+
+def test_a_backlog_gives_what_replay_gives(broker, tmp_path):
+    rig = Rig(broker.address, tmp_path, level=[0.8, 0.95])
+    rig.send(traffic(0, 700, breaks_at=600))
+    rig.catch_up()
+    rig.assert_equals_replay()
+    assert rig.read("alerts")
+
+
+@pytest.mark.parametrize("method", ["auto", "cop"])
+@pytest.mark.parametrize("name", ["paper/elec2.csv", "ticks/ibm.csv"])
+def test_real_input_gives_the_same_intervals_as_replay(rig, public_data, name, method):
+    with (public_data / name).open() as file:
+        rows = list(csv.DictReader(file))
+    if "ticks" in name:
+        made = [
+            ("IBM", a["timestamp"], a["value"], b["timestamp"], b["value"])
+            for a, b in zip(rows, rows[1:], strict=False)
+        ]
+    else:
+        made = [(r["stream"], r["ts"], r["prediction"], int(r["ts"]) + 86_400_000, r["label"]) for r in rows]
+    sides = {"predictions": [], "labels": []}
+    for id, (stream, *fields) in enumerate(sorted(made, key=lambda row: int(row[1]))):
+        for events, (ts, value) in zip(sides.values(), (fields[:2], fields[2:]), strict=True):
+            events.append({"stream": stream, "id": id, "ts": int(ts), "value": float(value)})
+    rig.configure(method__name=method)
+    rig.send(sides)
+    rig.catch_up()
+    rig.assert_equals_replay()
+    covered = [outcome["covered"] for outcome in rig.read("outcomes")]
+    print(f"{name} {method}: {sum(covered) / len(covered):.2%} of {len(covered)}")
+    assert len(covered) == len(made)
+    assert sum(covered) / len(covered) >= 0.89
+
+
+def test_topics_partitioned_differently_join_in_time_order(kafka, tmp_path):
+    rig = Rig(kafka, tmp_path, partitions=(1, 12))
+    sides = traffic(0, 3_000, streams=8)  # so that some partitions of the labels are empty
+    rig.send({"predictions": sides["predictions"]})
+    rig.send({"labels": sides["labels"]}, partitioner="consistent")
+    rig.catch_up("--workers", "2")
+    rig.assert_equals_replay()
+
+
+def test_output_is_keyed_by_stream_with_javas_partitioner(rig):
+    rig.send(traffic(0, 2, streams=30))
+    rig.catch_up()
+    placed = [
+        {(m.key(), m.partition()) for m in rig.messages(rig.topics[r])} for r in ("predictions", "intervals")
+    ]
+    assert placed[0] == placed[1]
+
+
+def test_bad_records_are_rejected_and_change_nothing_else(rig):
+    bad = [
+        b"{",
+        b"",
+        None,
+        b"null",
+        b'{"stream":"sensor-1","id":3}',
+        b'{"stream":"sensor-1","id":3,"value":NaN}',
+    ]
+    bad += [
+        b'{"stream":"sensor-1","id":3,"value":1e999}',
+        b'{"stream":"sensor-1","id":3,"value":{}}',
+        b"\xff" * 900_000,
+    ]
+    rig.send(traffic(0, 50))
+    rig.send({"predictions": bad, "labels": bad}, partition=1)
+    rig.send(traffic(50, 100))
+    rig.catch_up()
+    rig.assert_equals_replay()
+    rejects = rig.read("rejects")
+    assert len({(r["topic"], r["partition"], r["offset"]) for r in rejects}) == len(rejects) == 2 * len(bad)
+    assert all(reject["reason"] and reject["partition"] == 1 for reject in rejects)
+
+
+def test_a_far_future_time_stalls_nothing(rig):
+    rig.send(traffic(0, 20))
+    rig.send({"predictions": [{"stream": "sensor-1", "id": "wild", "ts": START_MS * 2, "value": 1.0}]})
+    rig.send(traffic(20, 400))
+    rig.catch_up(SMALL_BATCHES="1")
+    tame = [
+        [e for e in found if e["id"] != "wild"]
+        for found in (rig.read("intervals"), rig.replay()["intervals"])
+    ]
+    assert canonical(tame[0]) == canonical(tame[1])
+    assert len(rig.read("intervals")) == len(tame[0]) + 1
+
+
+def test_transactional_input_skips_aborted_records_and_ends(rig):
+    producer = Producer({"bootstrap.servers": rig.brokers, "transactional.id": rig.name, "log_level": 0})
+    producer.init_transactions(60)
+    for id, finish in enumerate((producer.commit_transaction, producer.abort_transaction) * 2):
+        producer.begin_transaction()
+        producer.produce(rig.topics["predictions"], json.dumps({"id": id, "value": 1}), "s")
+        producer.flush(30)
+        finish(30)
+    rig.catch_up()
+    rig.catch_up()
+    assert [event["id"] for event in rig.read("intervals")] == ["0", "2"]
+
+
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGTERM, "1"), (signal.SIGINT, "3")])
+def test_a_signal_ends_with_a_snapshot_and_committed_offsets(rig, number, workers):
+    rig.send(traffic(0, 100))
+    with rig.running("--workers", workers) as process:
+        rig.wait_for("outcomes", 1_200)
+        process.send_signal(number)
+        assert process.wait(60) == 0
+    consumer = Consumer({"bootstrap.servers": rig.brokers, "group.id": rig.name})
+    committed = consumer.committed([TopicPartition(rig.topics["labels"], n) for n in range(4)], 30)
+    consumer.close()
+    assert sum(partition.offset for partition in committed) == 1_200
+    # With the input gone, only a final snapshot lets it go on.
+    for side in ("predictions", "labels"):
+        deleted = rig.admin.delete_records([TopicPartition(rig.topics[side], n, -1) for n in range(4)])
+        [future.result() for future in deleted.values()]
+    rig.send(traffic(100, 150))
+    rig.catch_up()
+    rig.assert_equals_replay()
+
+
+def test_a_cluster_stops_cleanly_when_any_process_is_told_to(rig):
+    addresses = ",".join(f"127.0.0.1:{free_port()}" for _ in range(2))
+    rig.send(traffic(0, 100))
+    with (
+        rig.running("--process-id", "0", "--addresses", addresses) as first,
+        rig.running(
+            "--process-id", "1", "--addresses", addresses, "--state-dir", str(rig.folder / "b")
+        ) as second,
+    ):
+        rig.wait_for("outcomes", 1_200)
+        second.terminate()
+        assert (first.wait(60), second.wait(60)) == (0, 0)
+    rig.send(traffic(100, 150))
+    rig.catch_up()
+    rig.assert_equals_replay()
+
+
+def test_added_partitions_are_read_without_a_restart(rig):
+    rig.send(traffic(0, 10))
+    with rig.running():
+        rig.wait_for("outcomes", 120)
+        added = rig.admin.create_partitions([NewPartitions(rig.topics[side], 7) for side in rig.sent])
+        [future.result() for future in added.values()]
+        for topic in added:
+            eventually(lambda t=topic: len(rig.producer().list_topics(t).topics[t].partitions) == 7)
+        rig.send(traffic(10, 20), partition=6)
+        rig.wait_for("outcomes", 240)
+    rig.catch_up()
+    rig.assert_each_once()
+
+
+def test_starting_at_the_end_loses_nothing_that_comes_later(rig):
+    rig.configure(kafka__start="latest")
+    rig.send(traffic(0, 10))
+    rig.catch_up()
+    rig.send(traffic(10, 20))
+    rig.catch_up()
+    assert sorted(int(event["id"]) for event in rig.read("intervals")) == sorted([*range(10, 20)] * 12)
+
+
+def test_a_warm_start_goes_on_where_the_history_ended(rig):
+    rig.sent = traffic(0, 300)
+    rig.replay("--save-state", rig.folder / "warm")
+    rig.send(traffic(300, 320))
+    rig.catch_up("--warm-start", str(rig.folder / "warm"))
+    expected = [event for event in rig.replay()["intervals"] if int(event["id"]) >= 300]
+    assert canonical(rig.read("intervals")) == canonical(expected)
+
+
+def test_it_says_quickly_that_nothing_joins(rig):
+    sides = traffic(0, 5)
+    rig.send(sides | {"labels": [event | {"id": f"p-{event['id']}"} for event in sides["labels"]]})
+    log = rig.catch_up().stderr
+    assert "nothing joins" in log
+    assert "id '0'" in log
+    assert "id 'p-0'" in log
+
+
+def test_a_labels_alert_fires_in_total_silence(rig):
+    with rig.running() as process:
+        eventually(lambda: "running" in process.log.read_text())
+        for step in range(60):
+            now = time.time_ns() // 1_000_000
+            rig.send({side: [{"stream": "s", "id": step, "ts": now, "value": 1.0}] for side in rig.sent})
+            time.sleep(0.05)
+        assert not rig.read("alerts")
+        (alert,) = eventually(lambda: rig.read("alerts"), seconds=200)
+    assert (alert["kind"], alert["state"]) == ("labels", "firing")
