@@ -35,6 +35,7 @@ from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _UNREADABLE = object()
+_PREVIEW_ROWS, _QUOTED_COLUMNS = 10, 100
 
 
 def _child(flatbuffer: Any, table: int, slot: int) -> int:
@@ -168,8 +169,17 @@ class ArrowParser(Parser):
             tables.append(ArrowTable(pa.concat_tables(parts), self._times, *spread(np.array(index), parts)))
         return tables
 
+    def load(self, message: bytes) -> Any:
+        table = _load(message)
+        return [_row(table, at) for at in range(min(len(table), _PREVIEW_ROWS))]
+
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
         return _Rows(_load(message))
+
+
+def _row(table: Any, at: int) -> dict[str, Any]:
+    values = {name: _as_objects(table[name][at : at + 1])[0] for name in table.schema.names[:_QUOTED_COLUMNS]}
+    return {name: value for name, value in values.items() if value is not _UNREADABLE}
 
 
 class _Rows(Sequence[bytes]):
@@ -182,6 +192,4 @@ class _Rows(Sequence[bytes]):
         return len(self._table)
 
     def __getitem__(self, at: Any) -> Any:
-        row = self._table.slice(at, 1)
-        values = {name: _as_objects(row[name])[0] for name in row.schema.names}
-        return as_json({name: value for name, value in values.items() if value is not _UNREADABLE})
+        return as_json(_row(self._table, at))

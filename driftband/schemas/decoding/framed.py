@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from driftband.schemas.decoding.avro import avro_loader
-from driftband.schemas.decoding.json import PREFIX_BYTES, JsonParser
+from driftband.schemas.decoding.json import PREFIX_BYTES, JsonParser, load_json
 from driftband.schemas.decoding.parser import Messages, Parser, UnreadableError
 from driftband.schemas.decoding.protobuf import protobuf_loader
 from driftband.schemas.decoding.tables import Path, Refusal, Table
@@ -72,16 +72,20 @@ class FramedParser(JsonParser):
         """A key written through the registry names the stream if it is one plain value, or holds one."""
         for prefix, rows in _groups(keys).items():
             if prefix != _UNFRAMED:
-                load = self._loader(prefix) or self._load_envelope
+                load = self._loader(prefix) or load_json
                 names = {key: _key_name(load, key) for key in {keys[row] for row in rows}}
                 for row in rows:
                     keys[row] = names[keys[row]]
         return keys
 
+    def _loader_of(self, message: bytes) -> Loader | None:
+        return self._loader(*_groups([message]))
+
+    def load(self, message: bytes) -> Any:
+        return (self._loader_of(message) or load_json)(message)
+
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
-        (prefix,) = _groups([message])
-        load = self._loader(prefix)
-        return Parser.quote_elements(self, load(message)) if load else super().quote_elements(message)
+        return (Parser if self._loader_of(message) else JsonParser).quote_elements(self, message)
 
 
 def _key_name(load: Loader, key: bytes) -> Any:

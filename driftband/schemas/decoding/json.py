@@ -1,6 +1,7 @@
 """JSON messages: an object, an array of them or a bare value, with or without a Schema Registry prefix."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import chain
 from typing import Annotated, Any
 
@@ -36,29 +37,33 @@ def _is_array(text: bytes) -> bool:
     return text.lstrip().startswith(b"[")
 
 
-def _tolerantly(text: bytes) -> Any:
-    """Also reads the NaN and Infinity that Python writes, which matter only in a mapped field."""
+def _parsed(quickly: Callable[[Any], Any], text: Any) -> Any:
+    """pydantic's parser has the last word. It reads Python's NaN, which is harmless where not mapped."""
     try:
-        return from_json(text)
+        return quickly(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return from_json(bytes(text))
     except ValueError as error:
         raise UnreadableError(f"Invalid JSON: {error}") from None
 
 
 def _split(text: bytes) -> list[Any]:
-    try:
-        elements: list[Any] = _raw_elements(text)
-    except (ValueError, RecursionError):
-        elements = _tolerantly(text)
-        elements = elements if len(elements) > MAX_EVENTS else list(map(as_json, elements))
+    elements = _parsed(_raw_elements, text)
     if len(elements) > MAX_EVENTS:
         raise UnreadableError(TOO_MANY)
-    return elements
+    return [one if isinstance(one, msgspec.Raw) else as_json(one) for one in elements]
 
 
 def _shallow(message: bytes) -> bytes:
     if too_deep(text := _unframed(message)):
         raise UnreadableError(f"the message is nested more than {MAX_DEPTH} deep")
     return text
+
+
+def load_json(message: bytes) -> Any:
+    return _parsed(msgspec.json.decode, _shallow(message))
 
 
 class JsonParser(Parser):
@@ -79,18 +84,12 @@ class JsonParser(Parser):
             return ObjectTable(records, origins, elements)
         return StructTable(self._shape, records, origins, elements)
 
-    def _load(self, text: Any) -> Any:
-        try:
-            return self._loosely(text)
-        except (ValueError, RecursionError):
-            return _tolerantly(bytes(text))
-
-    def _load_envelope(self, message: bytes) -> Any:
-        return self._load(_shallow(message))
+    def load(self, message: bytes) -> Any:
+        return load_json(message)
 
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         if self.settings.each:
-            return [self.load_all(self._load_envelope, messages, refusals)]
+            return [self.load_all(load_json, messages, refusals)]
         # A topic's messages are mostly alike, so one of them picks what to try. Any that differ will fail it.
         texts = messages.values
         sample = texts[len(texts) // 2]
@@ -130,7 +129,7 @@ class JsonParser(Parser):
             found, errors = attempt(self._one, texts)
             tables.append(self._table(found, *np.delete(where, list(errors), 0).T))
             texts, where = [texts[at] for at in errors], where[list(errors)]
-        found, errors = attempt(self._load, texts)
+        found, errors = attempt(partial(_parsed, self._loosely), texts)
         refusals += (Refusal(*where[at].tolist(), reason=str(error)) for at, error in errors.items())  # type: ignore[misc]
         loose = ObjectTable(found, *np.delete(where, list(errors), 0).T)
         return [*tables, self.only_records(loose, refusals)]
@@ -146,5 +145,5 @@ class JsonParser(Parser):
 
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
         if self.settings.each:
-            return super().quote_elements(self._load_envelope(message))
+            return super().quote_elements(message)
         return list(map(bytes, _split(_unframed(message))))

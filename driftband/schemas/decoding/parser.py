@@ -69,6 +69,10 @@ class Parser:
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         raise NotImplementedError
 
+    def load(self, message: Any) -> Any:
+        """All of one message as plain objects. Raises `UnreadableError`."""
+        return _fields(message)
+
     def learn(self, table: Table, refusals: list[Refusal]) -> None:
         """Told which of a table's records were refused, once it has been read."""
 
@@ -77,7 +81,7 @@ class Parser:
 
     def quote_elements(self, message: Any) -> Sequence[bytes]:
         """The records in a message's array, for rejects."""
-        return [as_json(record) for record in self._elements(_fields(message))]
+        return [as_json(record) for record in self._elements(self.load(message))]
 
     def load_all(self, load: Callable[[bytes], Any], messages: Messages, refusals: list[Refusal]) -> Table:
         loaded, errors = attempt(load, messages.values)

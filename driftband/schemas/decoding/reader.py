@@ -7,6 +7,7 @@ import numpy as np
 
 from driftband.schemas.batches import NO_TIME, NS_PER_MS, Events, objects
 from driftband.schemas.decoding import columns
+from driftband.schemas.decoding.carry import UNFIT_TO_CARRY, carried
 from driftband.schemas.decoding.columns import Typed
 from driftband.schemas.decoding.mapping import Mapping, Selection
 from driftband.schemas.decoding.tables import Column, Envelopes, Refusal, Table
@@ -15,6 +16,7 @@ from driftband.schemas.limits import MAX_CARRIED_BYTES
 from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
 from driftband.schemas.times import Nanoseconds, TimeRule, horizons_ahead, time_ids
 
+_ALWAYS = ("stream", "id", "ts", "value")
 _FALLBACKS = {"stream": (KEY, "key"), "ts": (TIMESTAMP, "timestamp")}
 
 
@@ -57,10 +59,11 @@ class _Reading:
         value = self._labels(found) if self.reader.is_label else self._forecasts(found)
         if self.series is not None:
             stream = self._name_series(stream, found)
-        if self.settings.horizon == AHEAD and "target_ts" in found:
+        if self.settings.horizon == AHEAD and "target_ts" in found and not self.reader.is_label:
             found["horizon"] = horizons_ahead(ts, found["target_ts"])
         if self.settings.carry:
-            found["carried"] = self._carried()
+            found["carried"], unfit = carried(self.mapping, self.table, self.envelopes)
+            self._flaw(unfit, UNFIT_TO_CARRY)
         ids, given = self._ids(ts, found.get("target_ts"))
         is_label = np.full(self.size, self.reader.is_label)
         events = Events(is_label, stream, ids, given, ts, value, self.table.message, **found)
@@ -92,11 +95,10 @@ class _Reading:
 
     def _joined(self, field: str, parts: list[Typed]) -> Typed | None:
         texts = [part.values.tolist() for part in parts]
-        if all(part.absent is None and part.invalid is None for part in parts):
-            joined = Column(list(map(SEPARATOR.join, zip(*texts, strict=True))), {str})
-            return self._typed(field, field, joined)
-        rows = [None if None in row else SEPARATOR.join(row) for row in zip(*texts, strict=True)]
-        return self._typed(field, field, Column.scan(rows))
+        rows = zip(*texts, strict=True)
+        if all(map(all, texts)):
+            return self._typed(field, field, Column(list(map(SEPARATOR.join, rows)), {str}))
+        return self._typed(field, field, Column.scan([SEPARATOR.join(r) if all(r) else None for r in rows]))
 
     def _required(self, field: str) -> np.ndarray:
         """Only a field that is not mapped falls back on Kafka's: a mapped one that is absent is a mistake."""
@@ -154,8 +156,7 @@ class _Reading:
         if series and field == "model":
             found["model"] = series.values
             return stream
-        blanks = next((rows for rows, _ in self.flaws), None)
-        named = series and self._joined("stream", [Typed(stream, blanks), series])
+        named = series and self._joined("stream", [Typed(stream), series])
         return named.values if named else np.full(self.size, None)
 
     def _ids(self, ts: np.ndarray, target_ts: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -171,17 +172,6 @@ class _Reading:
         ids = time_ids(ts if target_ts is None else np.where(aimed, target_ts, ts))
         return np.where(absent, ids, typed.values) if typed else ids, aimed | ~absent
 
-    def _carried(self) -> np.ndarray:
-        rows: list[dict[str, Any]] = [{} for _ in range(self.size)]
-        for source in self.settings.carry:
-            if column := self.mapping.column(self.table, source, self.envelopes):
-                for row, value in zip(rows, column.as_list(), strict=True):
-                    if value is not None:
-                        row[source] = value
-        carried = objects(map(_as_json, rows), self.size)
-        self._flaw(carried == _UNFIT, f"carry: Input should be JSON of at most {MAX_CARRIED_BYTES} bytes")
-        return carried
-
     def _refusals(self, streams: np.ndarray) -> list[Refusal]:
         reasons: dict[int, str] = {}
         for rows, flaw in self.flaws:
@@ -190,19 +180,3 @@ class _Reading:
                     reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row)
         bad = np.array(sorted(reasons))
         return self.table.take(bad).refuse([reasons[row] for row in bad.tolist()], streams[bad].tolist())
-
-
-_ALWAYS = ("stream", "id", "ts", "value")
-_UNFIT = object()
-
-
-def _plain(value: Any) -> Any:
-    return value // NS_PER_MS if isinstance(value, Nanoseconds) else np.generic.item(value)
-
-
-def _as_json(fields: dict[str, Any]) -> Any:
-    try:
-        text = msgspec.json.encode(fields, enc_hook=_plain)
-        return _UNFIT if len(text) > MAX_CARRIED_BYTES else msgspec.json.decode(text) or None
-    except (TypeError, ValueError, RecursionError):
-        return _UNFIT

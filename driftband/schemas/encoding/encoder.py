@@ -63,9 +63,7 @@ class Encoder:
         return self._messages(results)
 
     def _messages(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:
-        outcomes = [] if self._outcomes == "none" else results.outcomes
-        if self._outcomes == "misses":
-            outcomes = [batch.take((~batch.covered).nonzero()[0]) for batch in outcomes]
+        outcomes = results.chosen_outcomes(self._outcomes)
         for role, kind, every in (
             ("intervals", Intervals, results.intervals),
             ("outcomes", Outcomes, outcomes),
