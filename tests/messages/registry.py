@@ -57,3 +57,11 @@ class FakeRegistry(ThreadingHTTPServer):
         if found.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
             found["schema"] = 'syntax = "proto3";'
         return 200, found
+
+
+def record_schema(name="Row", **fields):
+    return json.dumps(
+        {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+    )
+
+

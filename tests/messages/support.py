@@ -2,6 +2,7 @@ import json
 import math
 
 import numpy as np
+import pyarrow as pa
 
 from driftband.schemas.batches import NO_TIME, Books, Intervals, Outcomes, Results, objects
 from driftband.schemas.decoding import Decoder
@@ -81,3 +82,12 @@ def sample_results():
         [Alert(stream="pump", ts=NOW_MS, figures={"ratio": 3.0}, horizon=3, **alert)],
         [Reject(reason="Bad.", topic="labels", partition=0, offset=2**40, ids=["1"])],
     )
+
+
+def ipc(table, **options):
+    table, sink = pa.table(table), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=2)
+    return sink.getvalue().to_pybytes()
+
+

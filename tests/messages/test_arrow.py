@@ -4,14 +4,7 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
-from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons
-
-
-def ipc(table, **options):
-    table, sink = pa.table(table), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table, max_chunksize=2)
-    return sink.getvalue().to_pybytes()
+from tests.messages.support import NOW, NOW_MS, decode, decoder, ipc, pick, reasons
 
 
 RECORDS = [

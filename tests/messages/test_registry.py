@@ -18,7 +18,7 @@ from driftband.schemas.encoding import Encoder
 from driftband.schemas.encoding.protobuf import ProtobufWriter
 from driftband.schemas.layout import OUTPUTS
 from driftband.schemas.settings import parse_settings
-from tests.messages.registry import FakeRegistry
+from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons, sample_results
 
 TOPIC = SerializationContext("predictions", "value")
@@ -41,12 +41,6 @@ def registry():
         server.client = SchemaRegistryClient({"url": server.url})
         server.settings = {"registry": {"url": server.url}}
         yield server
-
-
-def record_schema(name="Row", **fields):
-    return json.dumps(
-        {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
-    )
 
 
 def avro(registry, record, **fields):

@@ -1,20 +1,18 @@
 """One side's records to `Events`, with the defaults filled in and a reason for each record refused."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, NS_PER_MS, Events, objects
+from driftband.schemas.batches import NO_TIME, Events, objects
 from driftband.schemas.decoding import columns
 from driftband.schemas.decoding.carry import UNFIT_TO_CARRY, carried
 from driftband.schemas.decoding.columns import Typed
 from driftband.schemas.decoding.mapping import Mapping, Selection
 from driftband.schemas.decoding.tables import Column, Envelopes, Refusal, Table
 from driftband.schemas.events import CROSSED_BAND, Label, Prediction
-from driftband.schemas.limits import MAX_CARRIED_BYTES
 from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
-from driftband.schemas.times import Nanoseconds, TimeRule, horizons_ahead, time_ids
+from driftband.schemas.times import TimeRule, horizons_ahead, time_ids
 
 _ALWAYS = ("stream", "id", "ts", "value")
 _FALLBACKS = {"stream": (KEY, "key"), "ts": (TIMESTAMP, "timestamp")}
