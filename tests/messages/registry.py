@@ -63,5 +63,3 @@ def record_schema(name="Row", **fields):
     return json.dumps(
         {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
     )
-
-

@@ -89,5 +89,3 @@ def ipc(table, **options):
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
         writer.write_table(table, max_chunksize=2)
     return sink.getvalue().to_pybytes()
-
-

@@ -6,7 +6,6 @@ import pyarrow as pa
 
 from tests.messages.support import NOW, NOW_MS, decode, decoder, ipc, pick, reasons
 
-
 RECORDS = [
     {"stream": "a", "id": 2**62 + 1, "ts": NOW + 1, "value": 1.5, "scale": None, "probs": None},
     {"stream": "", "id": 2, "ts": NOW, "value": 2.5, "scale": 1.0, "probs": None},

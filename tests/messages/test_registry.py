@@ -1,6 +1,5 @@
 """confluent-kafka's serializers write what we read, and its deserializers read what we write."""
 
-import json
 import random
 from datetime import UTC, datetime
 from decimal import Decimal

@@ -36,7 +36,10 @@ def token(config):
 @pytest.fixture(scope="module")
 def secure(own_kafka, tmp_path_factory):
     """A broker whose plain listener is the administrator's, and whose other one needs TLS and SASL."""
-    folder, (port, secure_port, controller_port) = tmp_path_factory.mktemp("secure"), [free_port() for _ in "123"]
+    folder, (port, secure_port, controller_port) = (
+        tmp_path_factory.mktemp("secure"),
+        [free_port() for _ in "123"],
+    )
     store = ["-keystore", folder / "keys.p12", "-storepass", "changeit", "-alias", "broker"]
     identity = ["-keyalg", "EC", "-dname", "CN=127.0.0.1", "-ext", "SAN=ip:127.0.0.1"]
     for action in (["-genkeypair", *identity], ["-exportcert", "-rfc", "-file", folder / "ca.pem"]):
@@ -57,7 +60,9 @@ def secure(own_kafka, tmp_path_factory):
         "super.users": "User:ANONYMOUS",
     }
     for name, module in modules.items():
-        properties[f"listener.name.secure.{name}.sasl.jaas.config"] = f"org.apache.kafka.common.security.{module};"
+        properties[f"listener.name.secure.{name}.sasl.jaas.config"] = (
+            f"org.apache.kafka.common.security.{module};"
+        )
     arguments = [word for key, value in properties.items() for word in ("--set", f"{key}={value}")]
     arguments += ["--controller-port", str(controller_port), "--format-arg", "--add-scram"]
     arguments += ["--format-arg", f"SCRAM-SHA-512=[name=driftband,password={PASSWORD}]"]
@@ -71,12 +76,19 @@ def grant_documented_rights(pipeline):
         "Input topics": ["predictions", "labels"],
         "Output topics": ["intervals", "outcomes", "alerts", "rejects"],
     }
-    resources = {row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()}
+    resources = {
+        row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()
+    }
     resources["Topic `NAME.journal`"] = [(ResourceType.TOPIC, f"{pipeline.name}.journal")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
     bindings = [
         AclBinding(
-            *resource, ResourcePatternType.LITERAL, "User:driftband", "*", AclOperation[right.upper()], AclPermissionType.ALLOW
+            *resource,
+            ResourcePatternType.LITERAL,
+            "User:driftband",
+            "*",
+            AclOperation[right.upper()],
+            AclPermissionType.ALLOW,
         )
         for row, own in resources.items()
         for right in re.findall(r"`(\w+)`", re.search(rf"\| {re.escape(row)} \|(.*?)\|", PAGE)[1])

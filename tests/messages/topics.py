@@ -15,13 +15,18 @@ ROLES = ("predictions", "labels", "intervals", "outcomes", "alerts", "rejects")
 
 class Pipeline:
     def __init__(self, brokers, folder, settings="", topics=None, client=None):
-        self.name, self.client = f"messages-{uuid.uuid4().hex[:12]}", {"bootstrap.servers": brokers} | (client or {})
+        self.name, self.client = (
+            f"messages-{uuid.uuid4().hex[:12]}",
+            {"bootstrap.servers": brokers} | (client or {}),
+        )
         (config := folder / "driftband.toml").write_text(settings)
         self.flags = ["--config", str(config), "--brokers", brokers]
         named = {role: role for role in ROLES} | (topics or {})
         changes = {"name": self.name, "state.dir": folder / "state", "outcomes": "all"}
         for role, names in named.items():
-            changes[f"topics.{role}"] = self.topic(names) if isinstance(names, str) else json.dumps([*map(self.topic, names)])
+            changes[f"topics.{role}"] = (
+                self.topic(names) if isinstance(names, str) else json.dumps([*map(self.topic, names)])
+            )
         self.set(changes)
         self._producer, self._sent = Producer(self.client), 0
 

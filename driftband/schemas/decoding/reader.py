@@ -51,10 +51,10 @@ class _Reading:
         self.flaws: list[tuple[np.ndarray, str | _Suspect]] = []  # a row's first flaw is its reason
 
     def finish(self) -> tuple[Events, np.ndarray | None, list[Refusal]]:
-        stream, ts = self._required("stream"), self._required("ts")
         optional = {field: self._field(field) for field in self.mapping.sources if field not in _ALWAYS}
         found = {field: typed.values for field, typed in optional.items() if typed}
         value = self._labels(found) if self.reader.is_label else self._forecasts(found)
+        stream, ts = self._required("stream"), self._required("ts")
         if self.series is not None:
             stream = self._name_series(stream, found)
         if self.settings.horizon == AHEAD and "target_ts" in found and not self.reader.is_label:
