@@ -51,7 +51,7 @@ class Aci(Method):
         self.young = self.warmup and self.t - delay < (self.warmup if self.step else max(self.warmup, 100))
         if not self.young:
             self.move()
-        elif self.t >= self.warmup:
+        elif self.t >= self.warmup and ((self.t - self.warmup) % 16 == 0 or score > radius):
             self.p = self.q = min(quantile(self.scores, self.a), max(self.scores))
             self.middle = min(quantile(self.scores, 0.5), max(self.scores))
             self.unit = abs(self.q - self.middle)

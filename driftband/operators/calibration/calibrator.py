@@ -52,8 +52,8 @@ class Calibrator:
         self._probs: dict[int, dict[str, float]] = {}  # by ticket
         self._free: list[int] = []
         self._plain = self._numeric = False  # the calls that can skip the general checks
-        self._issue: Callable[..., Any] = self._bind_issue
-        self._learn: Callable[..., Any] = self._bind_learn
+        self._issue: Callable[..., Any] = self._first_issue
+        self._learn: Callable[..., Any] = self._first_learn
         if snapshot:
             self._restore(snapshot)
 
@@ -87,7 +87,7 @@ class Calibrator:
             self._named[id] = ticket
             if len(self._named) > self._max_waiting:
                 self._release(self._named.popitem(last=False)[1])
-        low, high, center, status = self._issue(ticket, value, lower, upper, scale, weight)
+        low, high, center, status = self._issue(self._engine, ticket, value, lower, upper, scale, weight)
         if self._numeric and self._one_level:
             return _new_tuple(Interval, (low, high, center, _STATUSES[status]))
         if probs is not None:
@@ -110,14 +110,14 @@ class Calibrator:
             label = inputs.number("label", label)
         ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
         if self._numeric:
-            covered = self._learn(ticket, label)
+            covered = self._learn(self._engine, ticket, label)
             if self._one_level:
                 self._free.append(ticket)
                 return covered
         else:
             loss, probs = self._store.scoring.loss, self._probs[ticket]
             rows = np.array(classes.loss_rows(loss, probs, label), float).reshape(-1, 2)
-            self._learn(ticket, classes.score_of(loss, probs, label), rows)
+            self._learn(self._engine, ticket, classes.score_of(loss, probs, label), rows)
         verdicts = [
             self._covers(ticket, label, level) for level in self._store.tickets.published[ticket].tolist()
         ]
@@ -150,7 +150,7 @@ class Calibrator:
         self._add_tickets(in_flight - len(self._free))
         table = (rows, levels)
         bands = Bands(np.empty(table), np.empty(table), np.empty(rows), np.empty(table, np.int8))
-        single.run(self._store.engine, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
+        single.run(self._engine, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
         return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
 
     def snapshot(self) -> dict[str, Any]:
@@ -192,6 +192,7 @@ class Calibrator:
             self._store = Store(self._rule, shape, stored)
             if stored is None:
                 self._store.open(np.zeros(1, int))
+            self._engine = self._store.engine
             self._shape, self._plain, self._numeric = shape, shape == Shape.RESIDUAL, shape != Shape.CLASSES
 
     def _add_tickets(self, count: int) -> None:
@@ -199,21 +200,19 @@ class Calibrator:
             before = self._store.tickets_used
             self._store.reserve(before + max(count, before))
             self._free += range(before, self._store.tickets_used)
-            # The kernels were bound to the arrays that have just been replaced.
-            self._issue, self._learn = self._bind_issue, self._bind_learn
+            self._engine = self._store.engine
 
     def _release(self, ticket: int) -> None:
         self._free.append(ticket)
         self._probs.pop(ticket, None)
 
-    def _bind_issue(self, *arguments: Any) -> Any:
-        self._issue = single.bound(single.issue, self._store.engine, 0, nan, nan, nan, nan, nan)
+    def _first_issue(self, *arguments: Any) -> Any:
+        self._issue = single.compiled(single.issue, self._engine, 0, nan, nan, nan, nan, nan)
         return self._issue(*arguments)
 
-    def _bind_learn(self, ticket: int, label: float, *rows: np.ndarray) -> Any:
-        kernel = single.learn if self._numeric else single.learn_classes
-        self._learn = single.bound(kernel, self._store.engine, 0, nan, *rows)
-        return self._learn(ticket, label, *rows)
+    def _first_learn(self, *arguments: Any) -> Any:
+        self._learn = single.compiled(single.learn if self._numeric else single.learn_classes, *arguments)
+        return self._learn(*arguments)
 
     def _answer(
         self, ticket: int, center: float, low: float, high: float, status: float

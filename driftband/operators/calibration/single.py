@@ -1,6 +1,5 @@
 """The kernels of `Calibrator`, which has one series in slot 0."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,12 +14,9 @@ from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, 
 from driftband.operators.steps import NOT_PUBLISHED
 
 
-def bound(function: Any, engine: Engine, *example: Any) -> Callable[..., Any]:
-    """A kernel with `engine` filled in, for arguments typed like `example`.
-
-    Working out the types on every call would take longer than the kernel does.
-    """
-    return functools.partial(function.compile(tuple(map(numba.typeof, (engine, *example)))), engine)
+def compiled(function: Any, *example: Any) -> Callable[..., Any]:
+    """A kernel for arguments typed like `example`. Working out their types would be most of each call."""
+    return function.compile(tuple(map(numba.typeof, example)))
 
 
 @lean_kernel

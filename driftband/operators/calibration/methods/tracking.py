@@ -55,7 +55,8 @@ def start(series: Series, track: int, lesson: Lesson, step: float) -> bool:
     settled = max(warmup, SETTLING_LABELS) if step == OWN_STEP else warmup
     if warmup == 0 or age - lesson.delay >= settled:
         return False
-    if age >= warmup:
+    # Finding a quantile costs ten times as much as a step, and a covered label seldom moves it.
+    if age >= warmup and ((age - warmup) % 16 == 0 or lesson.losses[track] > 0):
         state = series.tracks[track]
         state[RADIUS] = state[TRACKER] = recent.quantile(series, track, series.miss_rates[track])
         state[MIDDLE] = recent.quantile(series, track, 0.5)
