@@ -104,13 +104,14 @@ class SfOgd(Aci):
 
     def move(self):
         root = math.sqrt(self.squares)
-        eta = self.step / root if self.step else self.own_step(4 / max(root, 1))
+        eta = self.step / root if self.step else self.own_step(min(2, 4 / root * slowdown(self.delay)))
         self.q = self.p = self.p + eta * self.excess
 
 
 class DecayOgd(Aci):
     def move(self):
-        eta = self.step * self.t**-0.6 if self.step else self.own_step(min(3, 30 * self.t**-0.6))
+        decay = self.t**-0.6
+        eta = self.step * decay if self.step else self.own_step(min(2, 30 * decay * slowdown(self.delay)))
         self.q = self.p = self.p + eta * self.excess
 
 

@@ -97,6 +97,7 @@ def test_only_so_many_predictions_wait():
     assert calibrator.update(0.0, id=990)
     with pytest.raises(UserError, match="id 989"):
         calibrator.update(0.0, id=989)
+    assert [calibrator.update(0.0) for _ in range(991)] == [None] * 990 + [True]
 
 
 @pytest.mark.parametrize(

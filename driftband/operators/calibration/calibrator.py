@@ -49,6 +49,7 @@ class Calibrator:
         self._shape: Shape | None = None
         self._named: OrderedDict[str | int, int] = OrderedDict()  # tickets that wait, by id
         self._unnamed: deque[int] = deque()
+        self._forgotten = 0  # unnamed predictions that were dropped, whose labels must not settle later ones
         self._probs: dict[int, dict[str, float]] = {}  # by ticket
         self._free: list[int] = []
         self._plain = self._numeric = False  # the calls that can skip the general checks
@@ -83,6 +84,7 @@ class Calibrator:
             self._unnamed.append(ticket)
             if len(self._unnamed) > self._max_waiting:
                 self._release(self._unnamed.popleft())
+                self._forgotten += 1
         else:
             self._named[id] = ticket
             if len(self._named) > self._max_waiting:
@@ -99,7 +101,7 @@ class Calibrator:
     def update(self, label: Any, id: str | int | None = None) -> Any:
         """Learn the label of the prediction with this `id`, or else of the oldest that has no id.
 
-        Returns whether it was covered; for a list of levels, a list, with `None` for one added meanwhile.
+        Returns whether it was covered, or a list by level. `None` is an interval forgotten or never issued.
         """
         if not (self._unnamed if id is None else id in self._named):
             which = "without an id" if id is None else f"with id {id!r}"
@@ -108,6 +110,9 @@ class Calibrator:
             label = classes.true_classes(label)
         elif not (isinstance(label, float) and isfinite(label)):
             label = inputs.number("label", label)
+        if self._forgotten and id is None:
+            self._forgotten -= 1
+            return None
         ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
         if self._numeric:
             covered = self._learn(self._engine, ticket, label)
@@ -162,6 +167,7 @@ class Calibrator:
             "store": self._store.snapshot(),
             "named": [list(entry) for entry in self._named.items()],
             "unnamed": list(self._unnamed),
+            "forgotten": self._forgotten,
             "probs": [[ticket, dict(probs)] for ticket, probs in self._probs.items()],
         }
 
@@ -177,7 +183,7 @@ class Calibrator:
             Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"]
         )
         self._named, self._unnamed = OrderedDict(snapshot["named"]), deque(snapshot["unnamed"])
-        self._probs = dict(snapshot["probs"])
+        self._probs, self._forgotten = dict(snapshot["probs"]), snapshot["forgotten"]
         self._free = sorted(set(range(self._store.tickets_used)) - {*self._named.values(), *self._unnamed})
 
     def _checked(self, given: dict[str, Any]) -> tuple[list[float], dict[str, float] | None]:

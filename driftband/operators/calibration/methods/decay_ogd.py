@@ -25,7 +25,7 @@ def learn(config: DecayOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
         if tracking.start(series, track, lesson, config.step):
             continue
         state, decay = series.tracks[track], series.ages[track] ** -0.6
-        step = config.step * decay or tracking.own_step(series, track, memo, lesson, min(30 * decay, 3.0))
+        step = config.step * decay or tracking.decayed_step(series, track, memo, lesson, 30 * decay)
         state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
         state[RADIUS] = state[TRACKER]
 

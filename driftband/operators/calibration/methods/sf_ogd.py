@@ -30,7 +30,7 @@ def learn(config: SfOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
         if tracking.start(series, track, lesson, config.step) or state[SQUARES] == 0:
             continue
         root = math.sqrt(state[SQUARES])
-        step = config.step / root or tracking.own_step(series, track, memo, lesson, 4 / max(root, 1.0))
+        step = config.step / root or tracking.decayed_step(series, track, memo, lesson, 4 / root)
         state[TRACKER] += step * excess
         state[RADIUS] = state[TRACKER]
 

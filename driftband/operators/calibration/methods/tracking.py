@@ -101,6 +101,12 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
 
 
 @inlined
+def decayed_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float) -> float:
+    """`own_step` for a pace that falls with age. Once that has slowed it enough, the delay need not."""
+    return own_step(series, track, memo, lesson, min(pace * slowdown(lesson.delay), 2.0))
+
+
+@inlined
 def range_step(series: Series, track: int, memo: Memo, lesson: Lesson, step: float) -> float:
     return step * recent.spread(series, track) if step else own_step(series, track, memo, lesson, 1.0)
 
