@@ -10,7 +10,7 @@ from driftband.jit import part
 
 QUIET, WARNING, PAGE = 0, 1, 2
 
-_SHARDS = 8
+SHARDS = 8
 _MONTH_NS = 30 * 86_400e9
 
 
@@ -24,8 +24,8 @@ def page_evidence(warning: float, false_pages_per_month: float, watched: int, ga
 
     Their count is rounded up to a power of two, so that the order in which they appeared rarely matters.
     """
-    shares = _SHARDS
-    while shares < _SHARDS * watched:
+    shares = SHARDS
+    while shares < SHARDS * watched:
         shares *= 2
     labels_per_month = _MONTH_NS / max(gap_ns, 1e3)
     return max(warning, math.log(shares * labels_per_month / false_pages_per_month))

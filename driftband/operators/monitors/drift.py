@@ -21,7 +21,8 @@ _LOG_GROWTH = math.log(_GROWTH)
 # The test for growth passes its threshold in leaps, and so by chance far less often than the bound allows.
 _OVERSHOOT = 1.2
 _SUSPECT = 4.0  # evidence at which learning pauses
-_FAR = 4  # bins, so a factor of four, beyond the usual errors
+# Dependence explains less of an error, the more bins it lies beyond the usual ones.
+_MOST_DEPENDENCE = np.array([np.inf, 16.0, 4.0, 1.5, 1.0])
 _CALM_POWER, _CALM_NEEDED = 1.4, 25.0
 _HOUR_NS = 3_600_000_000_000
 
@@ -73,9 +74,9 @@ def watch_drift(drift: Any, usual: Any, error: float, ts: int, rules: Any) -> No
     _note_hour(drift, offset, ts)
     strongest = 0.0
     if reference.is_ready(usual):
-        # No run of dependent errors explains one far beyond all the usual ones.
-        far = abs(step) >= usual.reach + _FAR
-        weight = 1 / (min(usual.dependence, 3.0) if far else usual.dependence)
+        beyond = max(abs(step) - usual.reach, 0)
+        most = _MOST_DEPENDENCE[min(beyond, len(_MOST_DEPENDENCE) - 1)] + usual.doubt / (1 << beyond)
+        weight = 1 / min(usual.dependence, most)
         strongest = _weigh(drift, score, weight, offset, ts)
     if drift.alarm != QUIET and _has_ended(drift, usual, score, offset, ts, rules):
         _end(drift, usual)
@@ -126,7 +127,7 @@ def _judge(drift: Any, usual: Any, evidence: float, ts: int, rules: Any) -> None
                 usual.seen = 0
             return
         drift.recurring = drift.ended_at > 0 and drift.labels - drift.ended_at < reference.MEMORY
-        drift.fired_ts = drift.last_ts
+        drift.fired_ts = min(ts, drift.last_ts)
         drift.calm = drift.stretch_labels = drift.stretch_squares = 0.0
         drift.stretch_size = -1.0
     drift.alarm = alarm

@@ -37,6 +37,7 @@ REFERENCE = np.dtype(
         ("unit", "f8"),
         ("seen", "i8"),
         ("dependence", "f4"),  # how many labels are worth one independent label
+        ("doubt", "f4"),  # large when few or slowly wandering errors leave their true reach unknown
         ("smoothing", "f4"),
         ("last_score", "f4"),
         ("smooth_score", "f4"),
@@ -222,4 +223,7 @@ def _measure_dependence(usual: Any) -> None:
     usual.smooth_size *= narrowing
     usual.smoothing = smoothing
     # A young histogram is itself uncertain, and more so the more its errors depend on each other.
-    usual.dependence = dependence * (1 + 20 * math.sqrt(dependence) / (moments[_COUNT] + 10))
+    repetition = correlation if moments[_LAGGED] > 0 else 0.0
+    youth = 20 / (1 - repetition) / (moments[_COUNT] + 1)
+    usual.doubt = 30 * youth / (1 - repetition)
+    usual.dependence = dependence * (1 + youth)

@@ -33,17 +33,18 @@ def drift(state: np.void, usual: np.void) -> Finding:
     shift = float(state["sums"][test]) / labels
     size = math.sqrt(state["squares"][test] / labels)
     figures = {"labels": labels, "shift": shift, "size": size, "usual_size": spread}
-    if spread:
+    comparable = spread > size * 1e-12
+    if comparable:
         figures["ratio"] = size / spread
     # The tests overlap, so the errors name the cause: a shift explains most of their squares.
     if abs(shift) > 0.77 * size:
         cause = "shifted"
         side = "up" if shift > 0 else "down"
-        times = f" ({abs(shift) / spread:.3g} times their usual size)" if spread else ""
+        times = f" ({abs(shift) / spread:.3g} times their usual size)" if comparable else ""
         change = f"shifted {side} by {abs(shift):.3g}{times}"
     else:
         cause = "grew"
-        times = f"to {size / spread:.3g} times their usual size" if spread else "from nothing"
+        times = f"to {size / spread:.3g} times their usual size" if comparable else "from nothing"
         change = f"grew {times} ({size:.3g} against {spread:.3g})"
     message = f"The model's errors {change} over the {labels:.0f} labels since {_moment(since)}."
     return Finding(message, cause, since, figures)
@@ -85,6 +86,9 @@ def labels(stream: np.void, rhythm: np.void) -> Finding:
     if rhythm["gaps"]:
         figures["usual_gap_seconds"] = float(rhythm["mean"])
         usual_gap = f", where the usual gap is {_span(rhythm['mean'])}"
+    if unmatched > 1 and not predictions:
+        message = f"No prediction has come for {_span(silence)}, so {unmatched:.0f} labels are unmatched."
+        return Finding(message, "unmatched", since, figures)
     if unmatched > 1:
         message = (
             f"None of the {unmatched:.0f} labels in {_span(silence)} has matched a prediction{usual_gap}."
