@@ -27,27 +27,17 @@ services:
       interval: 10s
       retries: 12
 
-  topics:
-    image: apache/kafka:4.1.1
-    depends_on:
-      kafka: {condition: service_healthy}
-    entrypoint: [sh, -ec]
-    command:
-      - for topic in predictions labels; do
-        /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --create --if-not-exists --topic $$topic;
-        done
-
   traffic:
     build: *build
     depends_on:
-      topics: {condition: service_completed_successfully}
+      kafka: {condition: service_healthy}
     command: [demo, --brokers, "kafka:19092", --traffic-only]
     healthcheck: {disable: true}
 
   driftband:
     build: *build
-    depends_on:
-      topics: {condition: service_completed_successfully}
+    # The traffic creates the input topics. A pipeline that looks for them too early is restarted.
+    depends_on: [traffic]
     command: [run, --brokers, "kafka:19092"]
     environment:
       DRIFTBAND_HTTP__PUBLIC_URL: http://127.0.0.1:8470

@@ -15,6 +15,7 @@ _LONGEST_NAME = 48
 def add_arguments(parser: ArgumentParser) -> None:
     add_settings_flags(parser)
     add_brokers_flag(parser)
+    parser.add_argument("--state-dir", dest="set:state.dir", metavar="DIR", help="as given to run")
     parser.add_argument("--url", help="the live view, for a pipeline on another machine")
     parser.add_argument("--find", default="", metavar="TEXT", help="only streams whose name contains this")
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="streams to list (default 20)")

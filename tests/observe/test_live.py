@@ -96,7 +96,16 @@ def test_a_missing_worker_is_named(stack, tmp_path):
     with Service(settings, 1, ["127.0.0.1"] * 2, {}):
         assert get(f"{first.address.url}/readyz") == (503, "starting or busy\n")
     assert "process 1 is missing" in json.loads(get(f"{first.address.url}/api/overview")[1])["missing"][0]
-    assert get(f"{first.address.url}/readyz")[0] == 503
+    assert [get(f"{first.address.url}/{probe}")[0] for probe in ("healthz", "readyz")] == [200, 503]
+
+
+def test_an_alert_that_new_settings_drop_is_no_longer_open(stack, tmp_path):
+    shards = {0: FixedShard(["a", "b"], [alert("a"), alert("b")])}
+    service = stack.enter_context(Service(settings_in(tmp_path), 0, ["127.0.0.1"], shards))
+    service.observe(results())
+    shards[0] = FixedShard(["a", "b"], [alert("b")])
+    service.observe(results())
+    assert scrape(service)("open_alerts", kind="drift", severity="page") == [1]
 
 
 def test_a_chosen_port_that_is_taken_is_an_error(tmp_path):

@@ -1,6 +1,5 @@
 """The whole pipeline, as any one of its processes pieces it together."""
 
-import contextlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -49,7 +48,7 @@ class Pipeline:
             levels.setdefault(part["level"], Counter()).update(judged=part["judged"], covered=part["covered"])
         return {
             "name": self.name,
-            "condition": condition(vitals, vitals[0]["waiting_for"]),
+            "condition": condition(vitals),
             "missing": missing,
             "lag": vitals[0]["input"].get("lag"),
             "books": dict(books),
@@ -65,11 +64,7 @@ class Pipeline:
         return merged | {"missing": missing}
 
     def condition(self) -> str:
-        """Of this machine's processes. Only process 0 knows when they all wait for Kafka."""
-        vitals, missing = self.gather(self.peers.on_this_machine, "vitals")
-        waiting_for = vitals[0]["waiting_for"]
-        if vitals[0]["process"] != 0:
-            with contextlib.suppress(Unreachable):
-                waiting_for = self.ask(0, "vitals")["waiting_for"]
-        found = condition(vitals, waiting_for)
+        """The processes move in step, so one that waits for Kafka explains why the others stand still."""
+        vitals, missing = self.gather(self.peers.everyone, "vitals")
+        found = condition(vitals)
         return missing[0] if missing and found == "running" else found

@@ -26,16 +26,14 @@ class Process:
         self._settings, self._number, self._shards = settings, number, shards
         self._alerts = AlertLog()
         self._histories: dict[int, History] = {}
+        self._adopted: dict[int, Shard] = {}
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
         thinning.prepare()
 
     def observe(self, results: Results) -> None:
-        if results.shard not in self._histories:
-            self._histories[results.shard] = History(self._settings.http.history // SHARDS, recent_share=0.5)
-            self._alerts.record(self._shards[results.shard].open_alerts())
-            # The books outlive a restart, but a counter that did would look like a burst to Prometheus.
-            self.counters.books_at_start += results.books
+        if self._shards[results.shard] is not self._adopted.get(results.shard):
+            self._adopt(results)
         self._histories[results.shard].observe(results)
         self.counters.observe(results)
         if results.alerts:
@@ -66,6 +64,20 @@ class Process:
             "change": batch[-1].change if batch else int(after),
             "complete": len(batch) == len(entries) and self.counters.read()["turning"],
         }
+
+    def _adopt(self, results: Results) -> None:
+        """A shard was loaded, or rebuilt for new settings, which may have dropped some of its alerts."""
+        shard, before = self._shards[results.shard], self._adopted.get(results.shard)
+        self._adopted[results.shard], alerts = shard, shard.open_alerts()
+        if before:
+            still_open = {alert.alert_id for alert in alerts}
+            dropped = (alert for alert in before.open_alerts() if alert.alert_id not in still_open)
+            alerts += [alert.model_copy(update={"state": "resolved"}) for alert in dropped]
+        else:
+            self._histories[results.shard] = History(self._settings.http.history // SHARDS, recent_share=0.5)
+            # The books outlive a restart, but a counter that did would look like a burst to Prometheus.
+            self.counters.books_at_start += results.books
+        self._alerts.record(alerts)
 
     def _ranked(self, limit: int, wanted: Callable[[str], bool] | None) -> dict[str, Any]:
         rows, levels, count = [], [], 0

@@ -12,6 +12,7 @@ from driftband.schemas.batches import Books, Results
 from driftband.schemas.settings import Settings
 
 _READY_WITHIN_SECONDS = 30
+_WAITING_WITHIN_SECONDS = 20
 
 
 class Vitals:
@@ -44,10 +45,11 @@ class Vitals:
 
     def on_input(self, lag: int, unreadable: int, waiting_for: str | None) -> None:
         now = time.monotonic()
-        if self._waiting:
+        if waiting_for:
             # Time spent waiting does not count towards a stall.
-            self._began = now
-        self._waiting = (waiting_for, now) if waiting_for else None
+            self._waiting, self._began = (waiting_for, now), now
+        else:
+            self._waiting = None
         at_start = self.input.get("unreadable_at_start", unreadable)
         self.input = {"lag": lag, "unreadable": unreadable, "unreadable_at_start": at_start}
 
@@ -65,14 +67,15 @@ class Vitals:
             "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "turning": self._turned is not None and now - self._turned < _READY_WITHIN_SECONDS,
             "stalled": now - max(self._turned or 0, self._began) > self._stalled_after,
-            # A reader that no longer says that it waits is itself stuck.
-            "waiting_for": waiting[0] if waiting and now - waiting[1] < self._stalled_after else None,
+            # A process that no longer says that it waits has moved on, or is itself stuck.
+            "waiting_for": waiting[0] if waiting and now - waiting[1] < _WAITING_WITHIN_SECONDS else None,
         }
 
 
-def condition(vitals: list[dict[str, Any]], waiting_for: str | None) -> str:
-    if waiting_for:
-        return f"waiting for {waiting_for}"
+def condition(vitals: list[dict[str, Any]]) -> str:
+    for process in vitals:
+        if process["waiting_for"]:
+            return f"waiting for {process['waiting_for']}"
     if any(process["stalled"] for process in vitals):
         return "stalled"
     return "running" if all(process["turning"] for process in vitals) else "starting or busy"
