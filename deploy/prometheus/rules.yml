@@ -1,4 +1,4 @@
-# Each alert has a section in docs/operations.md. The scrape job must be named driftband.
+# The runbook in docs/operations.md covers each alert. The scrape job must be named driftband.
 groups:
   - name: driftband
     rules:

@@ -1,6 +1,8 @@
 """Made-up outcomes, alerts and shards, and servers that stand in for people's tools."""
 
+import argparse
 import contextlib
+import importlib
 import json
 import socket
 import threading
@@ -79,6 +81,12 @@ class FixedShard:
 
 def settings_in(folder, **table):
     return parse_settings({"state": {"dir": folder}} | table)
+
+
+def parse_command(name, *words):
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"driftband.cli.{name}").add_arguments(parser)
+    return parser.parse_args(words)
 
 
 def two_free_ports():

@@ -1,7 +1,5 @@
 """deploy/, through the real tools that need no container engine."""
 
-import argparse
-import importlib
 import json
 import re
 import shutil
@@ -17,7 +15,7 @@ from driftband.observe.service import Service
 from driftband.schemas.settings import load_settings, parse_settings
 from tests.brokers import ROOT
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, get, results, settings_in
+from tests.observe.samples import FixedShard, get, parse_command, results, settings_in
 
 DEPLOY = ROOT / "deploy"
 MANIFESTS = {m["kind"]: m for m in yaml.safe_load_all((DEPLOY / "kubernetes/driftband.yaml").read_text())}
@@ -28,12 +26,6 @@ def tool(name, *arguments, text=None):
     done = subprocess.run(command, input=text, capture_output=True, text=True, cwd=DEPLOY)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def parse_command(name, *words):
-    parser = argparse.ArgumentParser()
-    importlib.import_module(f"driftband.cli.{name}").add_arguments(parser)
-    return parser.parse_args(words)
 
 
 def test_prometheus_and_alertmanager_accept_their_settings():

@@ -78,7 +78,7 @@ class Charts {
       value: (_, value) => (value == null ? "" : figure(value, 7)), ...more,
     });
     const share = (_, value) => (value == null ? "" : percent(value));
-    const tall = Math.max(220, Math.min(420, innerHeight - this.container.offsetTop - 410));
+    const tall = Math.max(220, Math.min(420, innerHeight - this.container.offsetTop - 450));
 
     if (!series.classes) {
       const dots = { show: (plot, _, first, last) => drawMisses(plot, data, first, last) };
@@ -117,13 +117,13 @@ class Charts {
       ...this.size(height),
       ms: 1,
       tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
-      padding: [10, 12, 0, 0],
+      padding: [10, 30, 0, 0],
       series: [{ label: " ", value: (_, ms) => (ms == null ? "" : moment(ms)) }, ...series],
       bands,
       scales: { y: range ? { range } : {} },
       axes: [
         { ...axis, size: 24, space: 110, values: (_, times, __, ___, step) => timeTicks(times, step) },
-        { ...axis, size: 68, space: 26, values: (_, values) => values.map(ticks ?? ((v) => tick(v, values))) },
+        { ...axis, size: 60, space: 26, values: (_, values) => values.map(ticks ?? ((v) => tick(v, values))) },
       ],
       cursor: {
         y: false,
