@@ -34,7 +34,7 @@ SHARED = record(
     # A restart keeps these.
     issued=np.int64,
     answered=np.int64,  # the number of the latest prediction whose label came
-    slowdown=np.float64,
+    pace=guard.PACE,
     largest=np.float64,  # score since the last review
     # It clears the rest.
     count=np.int64,
@@ -44,7 +44,7 @@ SHARED = record(
 )
 KEPT = SHARED.fields["count"][1] // 8  # type: ignore[index]
 TRACK = record(debt=np.float64, weights=(np.float64, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
-MEMO = record(center=center.MEMO, signs=(np.float32, spread.SIGNS), number=np.uint32)
+MEMO = record(center=center.MEMO, spread=spread.MEMO, number=np.uint32)
 FORECAST_RADIUS, STEADY_RADIUS, TRACK_MEMO = range(3)
 
 
@@ -62,15 +62,15 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
     shared, notes = series.shared.view(SHARED)[0], memo.shared.view(MEMO)[0]
     forecast = _forecast(shared, notes, request)
-    slower, middle = max(shared.slowdown, 1.0), 0.0
+    middle = 0.0
     for index in range(len(memo.radii)):
         track, side = series.tracks[index].view(TRACK)[0], index & (series.sides - 1)
-        radius = (-forecast if side else forecast) + shared.slack + spread.reach(track.weights, notes.signs)
+        radius = (-forecast if side else forecast) + shared.slack + spread.reach(track.weights, notes.spread)
         memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS] = radius, track.steady.radius
         trust = blend.trust(track.blend)
         unit = 2 * (trust * spread.usual_error(shared.spread) + (1 - trust) * track.steady.unit)
         inner = trust * radius + (1 - trust) * track.steady.radius
-        memo.radii[index] = inner + guard.margin(track.debt, unit, slower)
+        memo.radii[index] = inner + guard.margin(track.debt, unit, series.miss_rates[index], shared.pace)
         middle += trust * forecast + (1 - trust) * (-track.steady.mean if side else track.steady.mean)
     return middle / len(memo.radii)
 
@@ -87,7 +87,7 @@ def _forecast(shared: Record, notes: Record, request: Request) -> float:
     mine.forecast = forecast = clip(center.forecast(state, mine, shared.count, ahead), center.LARGEST)
     mean, latest = center.gap(mine, state.medium) - forecast, center.gap(mine, state.label) - forecast
     known = shared.count > 0
-    spread.read(shared.spread, notes.signs, shared.count, ahead, mean * known, latest * known)
+    spread.read(shared.spread, notes.spread, shared.count, ahead, mean * known, latest * known)
     return forecast
 
 
@@ -95,13 +95,13 @@ def _forecast(shared: Record, notes: Record, request: Request) -> float:
 def learn(config: Auto, series: Series, memo: Memo, lesson: Lesson) -> None:
     shared, notes = series.shared.view(SHARED)[0], memo.shared.view(MEMO)[0]
     shared.answered, age = notes.number, series.ages[-1]
-    shared.slowdown = toward(shared.slowdown, guard.slowdown(lesson.delay), 0.1, age)
+    guard.keep_pace(shared.pace, lesson.delay, age)
     first, last = lesson.scores[0], lesson.scores[series.sides - 1]
     shared.largest = max(shared.largest, abs(first), abs(last))
     residual, slack = (first, 0.0) if series.sides == 1 else ((first - last) / 2, (first + last) / 2)
     _observe(config, shared, notes, clip(residual, center.LARGEST), clip(slack, center.LARGEST), lesson.delay)
     for index in range(len(memo.radii)):
-        _learn_track(config, series, memo, lesson, index, notes, shared.slowdown)
+        _learn_track(config, series, memo, lesson, index, notes, shared.pace)
     reviews = age // FIRST_REVIEW
     if age % REVIEW_EVERY == 0 or (age < REVIEW_EVERY and age % FIRST_REVIEW == 0 == reviews & (reviews - 1)):
         _review(series, shared)
@@ -119,31 +119,35 @@ def _observe(config: Auto, shared: Record, notes: Record, residual: float, slack
     center.observe(state, notes.center, residual, count)
     shared.slack = toward(shared.slack, slack, center.BIAS, count)
     expected = notes.center.forecast if count > 2 * delay + center.SOLVE_EVERY else state.bias
-    spread.observe(shared.spread, abs(residual - expected) + abs(slack - shared.slack), count)
+    error = abs(residual - expected) + abs(slack - shared.slack)
+    if count > delay:
+        spread.remix(shared.spread, notes.spread, error, shared.pace.slowdown)
+    spread.observe(shared.spread, error, count)
 
 
 @part
 def _learn_track(
-    config: Auto, series: Series, memo: Memo, lesson: Lesson, index: int, notes: Record, slower: float
+    config: Auto, series: Series, memo: Memo, lesson: Lesson, index: int, notes: Record, pace: Record
 ) -> None:
     track, age, miss_rate = series.tracks[index].view(TRACK)[0], series.ages[index], series.miss_rates[index]
     score, loss = lesson.scores[index & (series.sides - 1)], lesson.losses[index]
     steady.observe(track.steady, score, age)
     if age - lesson.delay >= series.warmups[index]:
-        track.debt = guard.owed(track.debt, loss, miss_rate, age, slower)
+        track.debt = guard.owed(track.debt, loss, miss_rate, age, pace)
     taught = age - lesson.delay - YOUNG
     if taught <= 0:
         steady.start(track.steady, miss_rate)
         spread.start(track.weights, miss_rate)
         return
     forecast, plain = memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS]
-    # Misses that are rare must each teach more.
-    step = STEP * math.sqrt((1 + EAGER_LABELS / age) * min(max(0.05 / miss_rate, 1.0), 10.0)) / slower
+    step = STEP * math.sqrt(1 + EAGER_LABELS / age) * guard.rarity(miss_rate) / pace.slowdown
     # Each learns from its own misses. A risk is known only for the radius that was published.
-    spread.learn(track.weights, notes.signs, step * ((loss if config.risk else score > forecast) - miss_rate))
+    spread.learn(
+        track.weights, notes.spread, step * ((loss if config.risk else score > forecast) - miss_rate)
+    )
     steady.learn(track.steady, step * ((loss if config.risk else score > plain) - miss_rate), miss_rate)
     losses = blend.pinball(score, forecast, miss_rate), blend.pinball(score, plain, miss_rate)
-    blend.learn(track.blend, losses[0], losses[1], taught, slower)
+    blend.learn(track.blend, losses[0], losses[1], taught, pace.slowdown)
 
 
 @part

@@ -19,8 +19,8 @@ STATE = record(lead=np.float64, usual_loss=np.float64)
 
 @part
 def trust(state: Record) -> float:
-    """It reaches exactly 0, since any share of a radius that a spike has blown up is too much."""
-    return min(max(FIRST_TRUST + state.lead, 0.0), 1.0)
+    """0 before any evidence, and after enough: any share of a radius that a spike blew up is too much."""
+    return min(max(FIRST_TRUST + state.lead, 0.0), 1.0) if state.lead else 0.0
 
 
 @part

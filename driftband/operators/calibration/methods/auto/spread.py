@@ -1,7 +1,8 @@
-"""How far from the centre a track should reach: an online quantile regression on signs of turbulence.
+"""How far from the centre a track should reach.
 
-The signs belong to the series. Each track weighs them for itself, by gradient descent on the pinball loss, so
-it learns which memory suits the stream, and that spikes go only one way.
+The series forecasts the centre's absolute error, as a mix of several memories of it; every label says which
+memory was nearer, so the mix settles quickly. Each track then regresses its own quantile on that forecast and
+a few other signs, by gradient descent on the pinball loss, and so learns the tail's weight and its side.
 """
 
 import math
@@ -13,24 +14,38 @@ from driftband.operators.calibration.methods.auto import rhythm
 from driftband.operators.calibration.methods.auto.center import SMALLEST
 from driftband.operators.calibration.methods.auto.common import Record, record, toward, typical_quantile
 
-# The centre's mean absolute error over three memories, and at this phase of its cycle. Then how far the
-# recent labels' mean is above or below the centre, and how far the latest label is from it.
-FAST, MEDIUM, SLOW, SEASONAL, ABOVE, BELOW, MOVE, SIGNS = range(8)
-RATES = (0.5, 0.1, 0.004)
-FIRST_SHARES = (0.1, 0.3, 0.6)
-DISTANCE_SHARE = 0.7  # sets how fast the last three weights learn
-LONGEST_PERIOD = 48  # the running means follow a longer cycle by themselves
+# Memories of the error: three running means, and its size at this phase of its own cycle.
+FAST, MEDIUM, SLOW, SEASONAL, MEMORIES = range(5)
+RATES, SEASONAL_RATE = (0.5, 0.1, 0.004), 0.25
+FIRST_MIX = (0.1, 0.3, 0.5, 0.1)
+MIX_STEP, LEAST_SHARE = 0.03, 0.002
+LARGEST_RATIO = 7.0  # of an error to its forecast, so that a spike is one vote among many
+LONGEST_PERIOD = 96  # the running means follow a longer cycle by themselves
 
-STATE = record(errors=(np.float64, len(RATES)), season=rhythm.layout(LONGEST_PERIOD, 3 * LONGEST_PERIOD))
+# Signs: the error's forecast and slow mean, how far the recent labels' mean is above or below the centre,
+# and how far the latest label is from it.
+EXPECTED, USUAL, ABOVE, BELOW, MOVE, SIGNS = range(6)
+FIRST_EXPECTED_SHARE = 0.75
+DISTANCE_SHARE = 0.7  # sets how fast the last three weights learn
+
+STATE = record(
+    errors=(np.float64, len(RATES)),
+    mix=(np.float64, MEMORIES),
+    season=rhythm.layout(LONGEST_PERIOD, kept=LONGEST_PERIOD),
+)
+MEMO = record(memories=(np.float32, MEMORIES), signs=(np.float32, SIGNS))
 
 
 @part
-def read(state: Record, signs: np.ndarray, count: int, ahead: int, mean: float, latest: float) -> None:
-    """Fill in the signs. `mean` and `latest` are labels, measured from the centre."""
-    signs[FAST], signs[MEDIUM], signs[SLOW] = state.errors[FAST], state.errors[MEDIUM], state.errors[SLOW]
-    signs[SEASONAL] = state.errors[SLOW] * rhythm.echo(state.season, count, ahead, 1.0)
+def read(state: Record, memo: Record, count: int, ahead: int, mean: float, latest: float) -> None:
+    """Fill in the memo. `mean` and `latest` are labels, measured from the centre."""
+    errors, signs, expected = state.errors, memo.signs, 0.0
+    seasonal = errors[SLOW] * rhythm.echo(state.season, count, ahead, 1.0)
+    for memory in range(MEMORIES):
+        memo.memories[memory] = seasonal if memory == SEASONAL else errors[memory]
+        expected += state.mix[memory] * memo.memories[memory]
+    signs[EXPECTED], signs[USUAL], signs[MOVE] = expected, errors[SLOW], DISTANCE_SHARE * abs(latest)
     signs[ABOVE], signs[BELOW] = DISTANCE_SHARE * max(mean, 0.0), DISTANCE_SHARE * max(-mean, 0.0)
-    signs[MOVE] = DISTANCE_SHARE * abs(latest)
 
 
 @part
@@ -39,38 +54,57 @@ def usual_error(state: Record) -> float:
 
 
 @part
+def remix(state: Record, memo: Record, error: float, slowdown: float) -> None:
+    """A multiplicative gradient step on the likelihood of the error, taken as exponential."""
+    expected, total = np.float64(memo.signs[EXPECTED]), 0.0
+    if expected > 0:
+        step = MIX_STEP / slowdown * (min(error / expected, LARGEST_RATIO) - 1)
+        for memory in range(MEMORIES):
+            factor = 1 + step * (min(memo.memories[memory] / expected, LARGEST_RATIO) - 1)
+            state.mix[memory] = state.mix[memory] * factor + MIX_STEP * LEAST_SHARE
+            total += state.mix[memory]
+        for memory in range(MEMORIES):
+            state.mix[memory] /= total
+
+
+@part
 def observe(state: Record, error: float, count: int) -> None:
     errors = state.errors
+    if count == 1:
+        for memory in range(MEMORIES):
+            state.mix[memory] = FIRST_MIX[memory]
     for memory in range(len(RATES)):
         errors[memory] = toward(errors[memory], error, RATES[memory], count)
-    relative = min(error / max(errors[SLOW], SMALLEST), 8.0)
+    ratio = min(error / max(errors[SLOW], SMALLEST), LARGEST_RATIO)
+    # One error says little about its phase, so each cycle only amends the last.
+    before = rhythm.echo(state.season, count - 1, 1, ratio)
     mark = error / errors[MEDIUM] - 1 if errors[MEDIUM] > SMALLEST else 0.0
-    rhythm.remember(state.season, count - 1, relative, mark)
+    rhythm.remember(state.season, count - 1, before + SEASONAL_RATE * (ratio - before), mark)
 
 
 @part
 def start(weights: np.ndarray, miss_rate: float) -> None:
-    for memory in range(len(FIRST_SHARES)):
-        weights[memory] = FIRST_SHARES[memory] * typical_quantile(miss_rate)
+    quantile = typical_quantile(miss_rate)
+    weights[EXPECTED], weights[USUAL] = FIRST_EXPECTED_SHARE * quantile, (1 - FIRST_EXPECTED_SHARE) * quantile
 
 
 @part
-def reach(weights: np.ndarray, signs: np.ndarray) -> float:
+def reach(weights: np.ndarray, memo: Record) -> float:
     total = 0.0
     for sign in range(SIGNS):
-        total += weights[sign] * signs[sign]
+        total += weights[sign] * memo.signs[sign]
     return total
 
 
 @part
-def learn(weights: np.ndarray, signs: np.ndarray, move: float) -> None:
+def learn(weights: np.ndarray, memo: Record, move: float) -> None:
     """Take a step of length `move`, outwards if it is positive."""
     squares = 0.0
     for sign in range(SIGNS):
-        squares += np.float64(signs[sign]) ** 2
+        squares += np.float64(memo.signs[sign]) ** 2
     if squares > 0:
         move /= math.sqrt(squares)
         for sign in range(SIGNS):
-            weight = weights[sign] + move * signs[sign]
+            weight = weights[sign] + move * memo.signs[sign]
             # More turbulence never narrows the interval. One weight is free, for quantiles below the centre.
-            weights[sign] = weight if sign == SLOW else max(weight, 0.0)
+            weights[sign] = weight if sign == USUAL else max(weight, 0.0)
