@@ -24,18 +24,22 @@ def trust(state: Record) -> float:
 
 
 @part
-def pinball(score: float, radius: float, miss_rate: float) -> float:
-    return ((score > radius) - miss_rate) * (score - radius)
+def _pinball(excess: float, miss_rate: float) -> float:
+    return ((excess > 0) - miss_rate) * excess
 
 
 @part
-def learn(state: Record, forecast_loss: float, steady_loss: float, count: int, slowdown: float) -> None:
+def learn(
+    state: Record, past_forecast: float, past_steady: float, miss_rate: float, count: int, slowdown: float
+) -> None:
+    """The score was so far past each of the two radii."""
+    forecast_loss, steady_loss = _pinball(past_forecast, miss_rate), _pinball(past_steady, miss_rate)
     loss, saved = min(forecast_loss, steady_loss), steady_loss - forecast_loss
     if state.usual_loss > 0:
         loss = min(loss, MOST_EVIDENCE * state.usual_loss)
     state.usual_loss = toward(state.usual_loss, loss, RATE, count)
-    yard = max(state.usual_loss, abs(saved) / MOST_EVIDENCE)
-    evidence = saved / yard if yard > 0 else 0.0
+    unit = max(state.usual_loss, abs(saved) / MOST_EVIDENCE)
+    evidence = saved / unit if unit > 0 else 0.0
     state.lead = clip(state.lead + RATE * (GAIN * evidence / slowdown - state.lead), MOST_LEAD)
 
 

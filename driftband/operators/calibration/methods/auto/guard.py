@@ -12,7 +12,7 @@ import numpy as np
 from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, record, toward
 
-# The margin is `sinh(pressure)` units: linear at first, and exponential if the unit was far too small.
+# The margin is `2 sinh(pressure)` units: linear at first, and exponential if the unit was far too small.
 GENTLE, FIRM = 0.02, 0.12  # pressure for each miss owed, and for each one beyond those tolerated
 UNBOUNDED_PRESSURE = 12.0
 # Forecasts that overlap miss in runs, so both of these grow with the delay.
@@ -48,4 +48,4 @@ def owed(debt: float, loss: float, miss_rate: float, age: int, pace: Record) -> 
 def margin(debt: float, unit: float, miss_rate: float, pace: Record) -> float:
     overdue = max(debt - TOLERATED - TOLERATED_PER_DELAY * pace.delay, 0.0)
     pressure = (GENTLE * debt + FIRM * overdue) * rarity(miss_rate) / max(pace.slowdown, 1.0)
-    return unit * math.sinh(pressure) if pressure < UNBOUNDED_PRESSURE else math.inf
+    return 2 * unit * math.sinh(pressure) if pressure < UNBOUNDED_PRESSURE else math.inf
