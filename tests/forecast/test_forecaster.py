@@ -136,3 +136,17 @@ def test_state_of_another_model_is_refused_by_name():
 def test_the_seasonal_model_needs_its_season():
     with pytest.raises(UserError, match="season"):
         settings(model="seasonal")
+
+
+@pytest.mark.parametrize("cuts", [[], [3, 4], range(1, 8)])
+def test_a_reading_sent_again_is_paired_as_before_and_not_learnt(cuts):
+    events = readings([1, 2, 2, 3, 4, 1, 5, 6])
+    events.id, events.id_given = objects("abbcdaab"), np.array([1, 1, 1, 0, 1, 1, 0, 1], bool)
+    forecaster, parts = Forecaster(settings()), []
+    forecaster.open(np.arange(1))
+    for rows in np.split(np.arange(8), cuts):
+        parts.append(forecaster.expand(events.take(rows), rows * 0)[0])
+        forecaster = Forecaster(settings(), forecaster.snapshot())
+    made = Events.concat(parts)
+    assert made.pair[made.is_label].tolist() == [1, 2, 2, 3, 4, 1, 5, 2]
+    assert made.value[~made.is_label].tolist() == [1, 2, 3, 4, 5]

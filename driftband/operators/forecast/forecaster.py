@@ -8,9 +8,12 @@ import numpy as np
 from driftband.errors import UserError
 from driftband.operators.arrays import grown
 from driftband.operators.forecast.kernel import STREAM, Model, advance
-from driftband.schemas.batches import NO_TIME, NS_PER_MS, Events, objects
+from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
+from driftband.operators.join.hashing import hash_texts
+from driftband.schemas.batches import NO_TIME, Events, objects
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.forecast import ForecastSettings
+from driftband.schemas.times import LAST_TIME, horizons_ahead, time_ids
 
 
 class Forecaster:
@@ -30,12 +33,15 @@ class Forecaster:
         self._model = Model.of(settings)
         self._in_time = isinstance(horizons[0], timedelta)
         self._horizons = np.array([nanoseconds(h) if isinstance(h, timedelta) else h for h in horizons])
-        self._names = objects(map(_name, horizons))
+        self._names = objects(horizons)
+        if self._in_time:
+            self._names = horizons_ahead(np.zeros_like(self._horizons), self._horizons)
         self._fixed = {"model": settings.model, "season": settings.season or 0, "horizon": list(self._names)}
         if settings.model == "ar":
             self._fixed["order"] = settings.order
         self._streams = np.zeros(0, STREAM)
         self._fits = np.zeros((0, self._model.size))
+        self._recent = np.zeros((0, 1 + REMEMBERED), np.uint64)  # grows only once readings have ids
         self._used = 0
         if snapshot is not None:
             self._restore(snapshot)
@@ -45,6 +51,7 @@ class Forecaster:
         self._used = max(self._used, int(np.max(slots, initial=-1)) + 1)
         self._streams, self._fits = grown(self._streams, self._used), grown(self._fits, self._used)
         self._streams[slots], self._fits[slots] = 0, 0
+        self._recent[slots[slots < len(self._recent)]] = 0
 
     def expand(self, events: Events, slots: np.ndarray) -> tuple[Events, np.ndarray]:
         """Each reading followed by the predictions made from it, and each output row's slot.
@@ -52,6 +59,9 @@ class Forecaster:
         Other rows, such as another model's predictions, pass through.
         """
         is_reading = events.is_label & ~np.isnan(events.value)
+        repeated = self._repeats(events, slots, is_reading)
+        if repeated is not None:
+            is_reading &= repeated == 0
         readings = np.flatnonzero(is_reading)
         count = len(self._horizons)
         numbers, forecasts = np.empty(len(readings), np.uint64), np.empty((len(readings), count))
@@ -75,9 +85,13 @@ class Forecaster:
         expanded.is_label[made], expanded.value[made] = False, forecasts
         if self._in_time:
             expanded.target_ts = _filled(expanded.target_ts, len(origins), NO_TIME, np.int64)
-            expanded.target_ts[made] = events.ts[readings, None] + self._horizons
+            targets = np.minimum(events.ts[readings, None], LAST_TIME - self._horizons) + self._horizons
+            expanded.target_ts[made], expanded.id_given[made] = targets, False
+            expanded.id[made.ravel()] = time_ids(targets.ravel())
         else:
             expanded.pair = _filled(expanded.pair, len(origins), 0, np.uint64)
+            if repeated is not None:
+                expanded.pair |= repeated[origins]
             expanded.pair[kept] = numbers
             expanded.pair[made] = numbers[:, None] + self._horizons.astype(np.uint64)
         if count > 1:
@@ -85,9 +99,22 @@ class Forecaster:
             expanded.horizon[made] = self._names
         return expanded, slots[origins]
 
+    def _repeats(self, events: Events, slots: np.ndarray, is_reading: np.ndarray) -> np.ndarray | None:
+        """For each row, the number of the reading that it repeats, or 0."""
+        if not (events.id_given & is_reading).any():
+            return None
+        self._recent = grown(self._recent, self._used)
+        slots = slots[is_reading].astype(np.int64)
+        keys = hash_texts(events.id[is_reading]) * events.id_given[is_reading]
+        found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
+        find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
+        repeated[is_reading] = found
+        return repeated
+
     def snapshot(self) -> dict[str, Any]:
         streams = {name: self._streams[name][: self._used].copy() for name in STREAM.names or ()}
-        return {"settings": dict(self._fixed), "streams": streams, "fits": self._fits[: self._used].copy()}
+        arrays = {"fits": self._fits[: self._used].copy(), "recent": self._recent[: self._used].copy()}
+        return {"settings": dict(self._fixed), "streams": streams, **arrays}
 
     def _restore(self, snapshot: dict[str, Any]) -> None:
         for key, value in self._fixed.items():
@@ -97,18 +124,9 @@ class Forecaster:
                     "change it back, or start with a new state.dir"
                 )
         self.open(np.arange(len(snapshot["fits"])))
-        self._fits[: self._used] = snapshot["fits"]
+        self._fits[: self._used], self._recent = snapshot["fits"], snapshot["recent"].copy()
         for name, column in snapshot["streams"].items():
             self._streams[name][: self._used] = column
-
-
-def _name(horizon: int | timedelta) -> int | str:
-    if isinstance(horizon, int):
-        return horizon
-    span = nanoseconds(horizon) / NS_PER_MS
-    units = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000}
-    unit = next((unit for unit, size in units.items() if span % size == 0), "ms")
-    return f"{span / units.get(unit, 1):.15g}{unit}"
 
 
 def _filled(column: np.ndarray | None, rows: int, blank: object, kind: type) -> np.ndarray:

@@ -11,7 +11,6 @@ from driftband.schemas.files.cells import columns_at
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import KEY, TIMESTAMP, InputSettings, Side, split_path
 
-ONE_STREAM = "default"
 _TIME_NAMES = ("ts", "timestamp", "datetime", "time", "date", "ds")
 _ROLES = {
     "stream": Role.NAME,
@@ -32,6 +31,21 @@ class Layout(NamedTuple):
     label: str | None = None  # in a table of predictions, the path of each row's label
     label_ts: str | None = None  # and of the time at which it became known
     numeric: bool = False  # a label that is no number is a mistake, and no class
+
+
+def assumptions(path: Path, file: Format, layout: Layout) -> list[str]:
+    """What was assumed for want of a column, when the file has others that may have been meant."""
+    request = layout.request
+    used = {name for path in request.roles for name in columns_at(path, file.names)}
+    spare = _listed([name for name in file.names if name not in used])
+    one_stream = request.mapping.stream is None
+    assumed = {"stream": "it is one stream"} if one_stream else {}
+    assumed |= {} if layout.timed else {"ts": "its rows are taken in order"}
+    return [
+        f"{path} has no column {field!r}, so {guess}; to use one of {spare} set {request.side}.{field}"
+        for field, guess in assumed.items()
+        if spare
+    ]
 
 
 def folded(name: str) -> str:
@@ -119,8 +133,6 @@ class _Header:
             for field in ("id", "target_ts")
             if not getattr(mapping, field) and found.get(field) == field
         }
-        if not (found["stream"] or self._sampled):
-            found["stream"] = f"={ONE_STREAM}"
         found["value"] = found["value"] or values[0]
         found["when"] = {
             self.resolve(source, f"{side}.when"): allowed for source, allowed in mapping.when.items()
@@ -172,9 +184,14 @@ class _Header:
         return source
 
     def lacks(self, name: str, setting: str) -> UserError:
-        names = [repr(name[:40]) for name in self._names if name]
-        listed = ", ".join(names[:_LISTED]) + (", ..." if len(names) > _LISTED else "")
-        return UserError(f"{self._path} has no column {name!r}, only {listed}; name it with {setting}")
+        return UserError(
+            f"{self._path} has no column {name!r}, only {_listed(self._names)}; name it with {setting}"
+        )
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = [repr(name[:40]) for name in names if name]
+    return ", ".join(shown[:_LISTED]) + (", ..." if len(shown) > _LISTED else "")
 
 
 def _source(name: str) -> str:

@@ -12,7 +12,7 @@ from driftband.schemas.files.blocks import Format, unpacked
 from driftband.schemas.files.delay import LabelDelay
 from driftband.schemas.files.delimited import Delimited
 from driftband.schemas.files.jsonlines import JsonLines
-from driftband.schemas.files.layout import Layout, known_names, side_layout, table_layout
+from driftband.schemas.files.layout import Layout, assumptions, known_names, side_layout, table_layout
 from driftband.schemas.files.ordering import Sorter
 from driftband.schemas.files.parquet import MAGIC, Parquet
 from driftband.schemas.files.rows import RowReader
@@ -33,6 +33,7 @@ class Reader:
 
     def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
         self.progress, self.timed = 0.0, layout.timed
+        self.notes = assumptions(path, file, layout)
         self.readings_only = delay is not None and layout.label is None
         self._path, self._file, self._layout, self._delay = path, file, layout, delay
 

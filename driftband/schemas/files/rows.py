@@ -11,12 +11,13 @@ from driftband.schemas.decoding.reader import SideReader
 from driftband.schemas.decoding.tables import Envelopes, Table
 from driftband.schemas.events import Label
 from driftband.schemas.files.blocks import Block
-from driftband.schemas.files.layout import ONE_STREAM, Layout
+from driftband.schemas.files.layout import Layout
 from driftband.schemas.limits import MAX_QUOTED_BYTES
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings.formats import split_path
 
 _Refused = list[tuple[int, str, str | None]]  # row, reason, stream
+_ONE_STREAM = b"default"
 _NO_NUMBER = "Input should be a number"
 
 
@@ -44,6 +45,7 @@ class RowReader:
             events = events.take(~text)
         if self._layout.numeric:
             events.classes = None
+            events.id_given[:] = False  # each row of a table counts, whatever its id
         self._rows_before += len(block.table)
         events.position = block.lines[events.position]
         events.source = objects([self._source]).repeat(len(events))
@@ -51,7 +53,7 @@ class RowReader:
 
     def _decode(self, table: Table, refused: _Refused) -> Events:
         mapping, size = self._mapping, len(table)
-        keys = None if mapping.settings.stream else [ONE_STREAM] * size
+        keys = None if mapping.settings.stream else [_ONE_STREAM] * size
         envelopes = Envelopes(keys, lambda: np.arange(size) + self._rows_before)
         if mapping.settings.when:
             table = table.take(np.flatnonzero(mapping.wanted(table, envelopes)))

@@ -1,0 +1,31 @@
+"""Spots a reading that comes again with the same id, before a model learns it twice or pairs it wrongly."""
+
+import numpy as np
+
+from driftband.jit import kernel
+
+REMEMBERED = 64
+
+
+@kernel
+def find_repeats(
+    recent: np.ndarray, counts: np.ndarray, slots: np.ndarray, keys: np.ndarray, repeated: np.ndarray
+) -> None:
+    """Sets `repeated` to the number of the reading that each row repeats. A key of 0 is no id.
+
+    `recent[slot]` is a ring: how many readings it has taken, then the key of reading n at n modulo its size.
+    `counts` is each row's stream's number of readings before this batch.
+    """
+    for row in range(len(slots)):
+        ring = recent[slots[row]]
+        taken = np.int64(ring[0])
+        while taken < counts[row]:  # readings in batches that had no ids
+            taken = max(taken + 1, counts[row] - REMEMBERED)
+            ring[1 + taken % REMEMBERED] = 0
+        for age in range(min(taken, REMEMBERED) if keys[row] else 0):
+            if ring[1 + (taken - age) % REMEMBERED] == keys[row]:
+                repeated[row] = taken - age
+        if not repeated[row]:
+            taken += 1
+            ring[1 + taken % REMEMBERED] = keys[row]
+        ring[0] = taken
