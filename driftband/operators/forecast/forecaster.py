@@ -41,7 +41,7 @@ class Forecaster:
             self._fixed["order"] = settings.order
         self._streams = np.zeros(0, STREAM)
         self._fits = np.zeros((0, self._model.size))
-        self._recent = np.zeros((0, 1 + REMEMBERED), np.uint64)  # grows only once readings have ids
+        self._recent = np.zeros((0, 1 + REMEMBERED), np.int64)  # grows only once readings have ids
         self._used = 0
         if snapshot is not None:
             self._restore(snapshot)
@@ -105,7 +105,7 @@ class Forecaster:
             return None
         self._recent = grown(self._recent, self._used)
         slots = slots[is_reading].astype(np.int64)
-        keys = hash_texts(events.id[is_reading]) * events.id_given[is_reading]
+        keys = hash_texts(events.id[is_reading]).view(np.int64) * events.id_given[is_reading]
         found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
         find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
         repeated[is_reading] = found

@@ -18,7 +18,7 @@ def find_repeats(
     """
     for row in range(len(slots)):
         ring = recent[slots[row]]
-        taken = np.int64(ring[0])
+        taken = int(ring[0])
         while taken < counts[row]:  # readings in batches that had no ids
             taken = max(taken + 1, counts[row] - REMEMBERED)
             ring[1 + taken % REMEMBERED] = 0
