@@ -48,8 +48,9 @@ def _as_number(value: Any) -> float:
 
 
 def _check_time(value: Any, info: ValidationInfo) -> Any:
-    if (info.context or _DEFAULT_TIMES).one(value) == BAD_TIME:
-        raise ValueError("Input should be an epoch number or an ISO 8601 time, in the years 1685 to 2254")
+    rule = info.context if isinstance(info.context, TimeRule) else _DEFAULT_TIMES
+    if rule.one(value) == BAD_TIME:
+        raise ValueError(f"Input should be {rule.expected}")
     return value
 
 

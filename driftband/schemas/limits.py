@@ -7,4 +7,6 @@ MAX_CLASS_TEXT = 50_000  # characters in all the class names of one event
 MAX_CARRIED_BYTES = 16_384
 MAX_DEPTH = 128  # arrays and objects inside one another
 MAX_EVENTS = 65_535  # in one message
+MAX_SERIES = 1_000  # in one record
+MAX_EXPANDED_BYTES = 32 * 2**20  # of a message, once what its records share is written out for each
 MAX_QUOTED_BYTES = 16_384  # of the original record, in a reject

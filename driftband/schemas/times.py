@@ -37,6 +37,9 @@ class TimeRule:
         self._unit = UNITS.get(mapping.time_unit)
         self._zone = UTC if mapping.timezone == "UTC" else ZoneInfo(mapping.timezone)
         self._format = mapping.time_format
+        number = f"an epoch number in {mapping.time_unit}" if self._unit else "an epoch number"
+        text = f"a time like {self._format}" if self._format else "an ISO 8601 time"
+        self.expected = f"{number} or {text}, in the years 1685 to 2254"
 
     def one(self, value: Any) -> int:
         if value is None:

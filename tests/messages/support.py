@@ -84,8 +84,8 @@ def sample_results():
     )
 
 
-def ipc(table, **options):
+def ipc(table, rows_a_batch=2, **options):
     table, sink = pa.table(table), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table, max_chunksize=2)
+        writer.write_table(table, max_chunksize=rows_a_batch)
     return sink.getvalue().to_pybytes()

@@ -73,6 +73,15 @@ def test_series_count_towards_the_events_of_a_message():
     assert (len(found), reasons(rejects)) == (1, ["the message holds more than 65535 events"])
 
 
+def test_what_records_share_cannot_multiply_without_bound():
+    messages = [{"value": "1" * 500_000, "all": [{}] * 100}, {"value": 1, "all": [{}] * 100}]
+    found, rejects = decode(decoder(each="all"), messages)
+    assert (len(found), reasons(rejects)) == (100, ["the message would expand to more than 33554432 bytes"])
+    messages = [{"ts": NOW_MS} | dict.fromkeys(map(str, range(count)), 1) for count in (1001, 1000)]
+    found, rejects = decode(decoder(value="*"), messages)
+    assert (len(found), reasons(rejects)) == (1000, ["value (*): Input should have at most 1000 series"])
+
+
 def test_kafka_supplies_what_is_left_out_and_only_that():
     assert pick(decode(decoder(), [{"value": 0}])[0], "stream", "id", "id_given", "ts") == [
         ("key", str(NOW_MS), False, NOW)

@@ -1,7 +1,7 @@
 """Messages that each hold an Arrow IPC stream, with a record in each row."""
 
-import struct
 from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
 from itertools import chain, groupby
 from typing import Any
 
@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftband.schemas.batches import NO_TIME, objects
+from driftband.schemas.decoding.arrow_ipc import LISTS, load_table
 from driftband.schemas.decoding.parser import (
-    TOO_MANY,
     Messages,
     Parser,
-    UnreadableError,
     as_json,
     attempt,
     spread,
@@ -29,51 +28,19 @@ from driftband.schemas.decoding.tables import (
     Refusal,
     Table,
 )
-from driftband.schemas.limits import MAX_EVENTS, MAX_NAME
+from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _UNREADABLE = object()
-_PREVIEW_ROWS, _QUOTED_COLUMNS = 10, 100
-
-
-def _child(flatbuffer: Any, table: int, slot: int) -> int:
-    """Where a flatbuffer table's child table is, or 0."""
-    vtable = table - struct.unpack_from("<i", flatbuffer, table)[0]
-    has_slot = 4 + 2 * slot < struct.unpack_from("<H", flatbuffer, vtable)[0]
-    offset = has_slot and struct.unpack_from("<H", flatbuffer, vtable + 4 + 2 * slot)[0]
-    return offset and table + offset + struct.unpack_from("<I", flatbuffer, table + offset)[0]
-
-
-def _is_compressed(part: Any) -> bool:
-    """pyarrow does not say, and would unpack whatever size a message claims. The slots are Message.fbs's."""
-    if part.type == "schema":
-        return False
-    metadata = part.metadata
-    header = _child(metadata, struct.unpack_from("<I", metadata)[0], 2)
-    return bool(_child(metadata, _child(metadata, header, 1) if part.type == "dictionary" else header, 3))
-
-
-def _load(message: bytes) -> Any:
-    try:
-        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(message))):
-            raise UnreadableError("compressed Arrow is not read; let Kafka do the compressing")
-        table = pa.ipc.RecordBatchStreamReader(message).read_all()
-        if len(table) > MAX_EVENTS:
-            raise UnreadableError(TOO_MANY)
-        table.validate(full=True)
-        if len(set(table.schema.names)) < table.num_columns:
-            raise UnreadableError("Invalid Arrow IPC stream: two columns have one name")
-    except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
-        raise UnreadableError(f"Invalid Arrow IPC stream: {str(error)[:200]!a}") from None
-    return table
+_BLOCK_ROWS, _QUOTED_COLUMNS = 16, 100
 
 
 def _is_bounded(kind: Any) -> bool:
     """Whether every value of a type takes space in the message, so that its objects cannot dwarf it."""
     if pa.types.is_nested(kind):
-        plain = isinstance(kind, pa.StructType | pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        plain = isinstance(kind, pa.StructType | LISTS)
         children = [kind.field(index).type for index in range(kind.num_fields)]
         return (
             plain and bool(children) and getattr(kind, "list_size", 1) > 0 and all(map(_is_bounded, children))
@@ -160,7 +127,7 @@ class ArrowParser(Parser):
         self._times = TimeRule(settings)
 
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
-        loaded, errors = attempt(_load, messages.values)
+        loaded, errors = attempt(load_table, messages.values)
         refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, str(e)) for at, e in errors.items())
         tables: list[Table] = []
         origins = without(messages.origins, errors).tolist()
@@ -170,26 +137,29 @@ class ArrowParser(Parser):
         return tables
 
     def load(self, message: bytes) -> Any:
-        table = _load(message)
-        return [_row(table, at) for at in range(min(len(table), _PREVIEW_ROWS))]
+        return _block(load_table(message), 0)
 
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
-        return _Rows(_load(message))
+        return _Rows(load_table(message))
 
 
-def _row(table: Any, at: int) -> dict[str, Any]:
-    values = {name: _as_objects(table[name][at : at + 1])[0] for name in table.schema.names[:_QUOTED_COLUMNS]}
-    return {name: value for name, value in values.items() if value is not _UNREADABLE}
+def _block(table: Any, index: int) -> list[dict[str, Any]]:
+    rows = table.slice(index * _BLOCK_ROWS, _BLOCK_ROWS)
+    columns = {name: _as_objects(rows[name]) for name in rows.schema.names[:_QUOTED_COLUMNS]}
+    return [
+        {name: column[at] for name, column in columns.items() if column[at] is not _UNREADABLE}
+        for at in range(len(rows))
+    ]
 
 
 class _Rows(Sequence[bytes]):
-    """Only the rows that are quoted become objects."""
+    """Only the blocks of rows that are quoted become objects."""
 
     def __init__(self, table: Any) -> None:
-        self._table = table
+        self._size, self._block = len(table), lru_cache(1)(partial(_block, table))
 
     def __len__(self) -> int:
-        return len(self._table)
+        return self._size
 
     def __getitem__(self, at: Any) -> Any:
-        return as_json(_row(self._table, at))
+        return as_json(self._block(at // _BLOCK_ROWS)[at % _BLOCK_ROWS])

@@ -1,6 +1,7 @@
 """One side's mapping: which records are its own, and where their fields are."""
 
 import base64
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.schemas.batches import NO_TIME, NS_PER_MS
-from driftband.schemas.decoding.tables import Checked, Column, Envelopes, Path, Table
-from driftband.schemas.limits import MAX_NAME
+from driftband.schemas.decoding.tables import Checked, Column, Envelopes, Path, Refusal, Table
+from driftband.schemas.limits import MAX_NAME, MAX_SERIES
 from driftband.schemas.settings.formats import (
     AHEAD,
     CONSTANT,
@@ -31,6 +32,7 @@ class Selection(NamedTuple):
     table: Table
     value: Column | None
     series: list[str] | None = None  # the name of each value's field
+    refusals: Sequence[Refusal] = ()
 
 
 class Mapping:
@@ -114,7 +116,14 @@ class Mapping:
                 rows.append(np.flatnonzero(present := column.present()))
                 values += compress(column.as_list(), present.tobytes())
                 series += [(self.paths.get(source) or (source,))[-1]] * len(rows[-1])
-        return Selection(table.take(np.concatenate(rows)), Column.scan(values), series)
+        owners = np.concatenate(rows)
+        refusals = []
+        if (crowded := np.bincount(owners) > MAX_SERIES).any():
+            reason = f"{self.named('value')}: Input should have at most {MAX_SERIES} series"
+            refusals = table.take(np.flatnonzero(crowded)).refuse([reason] * np.count_nonzero(crowded))
+            kept = ~crowded[owners]
+            owners, values, series = owners[kept], list(compress(values, kept)), list(compress(series, kept))
+        return Selection(table.take(owners), Column.scan(values), series, refusals)
 
 
 def _is_wildcard(source: str) -> bool:

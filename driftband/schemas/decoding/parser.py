@@ -8,10 +8,12 @@ import numpy as np
 from pydantic_core import to_json
 
 from driftband.schemas.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
-from driftband.schemas.limits import MAX_EVENTS
+from driftband.schemas.limits import MAX_EVENTS, MAX_EXPANDED_BYTES
 from driftband.schemas.settings.formats import InputSettings, split_path
 
+_FEW = 16
 TOO_MANY = f"the message holds more than {MAX_EVENTS} events"
+SWOLLEN = f"the message would expand to more than {MAX_EXPANDED_BYTES} bytes"
 
 
 class UnreadableError(ValueError):
@@ -128,7 +130,18 @@ class Parser:
         if not isinstance(item, dict):
             return list(map(_fields, elements))
         shared = {name: item[name] for name in self.top_names if name in item}
+        if (
+            len(elements) > _FEW
+            and len(as_json(_around(shared, elements))) * len(elements) > MAX_EXPANDED_BYTES
+        ):
+            raise UnreadableError(SWOLLEN)
         return [shared | one if isinstance(one, dict) else one for one in elements]
+
+
+def _around(envelope: Any, elements: list[Any]) -> Any:
+    if not isinstance(envelope, dict):
+        return envelope
+    return {name: _around(value, elements) for name, value in envelope.items() if value is not elements}
 
 
 def _fields(item: Any) -> Any:

@@ -31,7 +31,11 @@ class SideReader:
 
     def read(self, table: Table, envelopes: Envelopes) -> tuple[Events, np.ndarray | None, list[Refusal]]:
         """The events, each one's place in its message's array, and the refusals."""
-        return _Reading(self, self.mapping.select(table, envelopes), envelopes).finish()
+        selection = self.mapping.select(table, envelopes)
+        if not len(selection.table):
+            return Events.empty(), None, list(selection.refusals)
+        events, elements, refusals = _Reading(self, selection, envelopes).finish()
+        return events, elements, [*refusals, *selection.refusals]
 
     def explain(self, suspect: _Suspect, row: int) -> str:
         field, source, column = suspect
@@ -46,7 +50,7 @@ class _Reading:
 
     def __init__(self, reader: SideReader, selection: Selection, envelopes: Envelopes) -> None:
         self.reader, self.mapping, self.settings = reader, reader.mapping, reader.mapping.settings
-        self.table, self.value, self.series = selection
+        self.table, self.value, self.series, _ = selection
         self.envelopes, self.size = envelopes, len(self.table)
         self.flaws: list[tuple[np.ndarray, str | _Suspect]] = []  # a row's first flaw is its reason
 

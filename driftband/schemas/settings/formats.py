@@ -1,17 +1,18 @@
 """How records are read and written."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from driftband.schemas.limits import MAX_SERIES
 from driftband.schemas.settings.base import Section
 
 Side = Literal["predictions", "labels"]
 TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
 FieldPath = Annotated[str, Field(min_length=1, max_length=256)]
-FieldPaths = FieldPath | Annotated[list[FieldPath], Field(min_length=1, max_length=1_000)]
+FieldPaths = FieldPath | Annotated[list[FieldPath], Field(min_length=1, max_length=MAX_SERIES)]
 Plain = str | bool | int
 
 KEY, TIMESTAMP, WHOLE, AHEAD, CONSTANT = "$key", "$timestamp", "$", "$ahead", "="
@@ -87,6 +88,12 @@ class InputSettings(Section):
         """Where an event's field is: as mapped, or else under its own name."""
         mapped = getattr(self, field) or field
         return [mapped] if isinstance(mapped, str) else mapped
+
+    @model_validator(mode="after")
+    def _arrow_has_no_envelope(self) -> Self:
+        if self.format == "arrow" and self.each:
+            raise ValueError("each row of an Arrow message is a record already; leave out `each`")
+        return self
 
     @field_validator("timezone")
     @classmethod
