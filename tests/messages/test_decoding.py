@@ -95,6 +95,13 @@ def test_kafka_supplies_what_is_left_out_and_only_that():
     assert len(events) == 1
 
 
+@pytest.mark.parametrize("text", ["-0", "0.1", "1e-400", "9007199254740993", "1" * 30, "+1", ".5"])
+@pytest.mark.parametrize("side", ["predictions", "labels"])
+def test_a_number_in_text_is_read_to_the_last_bit(side, text):
+    [row], _ = decode(decoder(side), [GOOD | {"value": text}])
+    assert repr(row["value"]) == repr(float(text))
+
+
 def test_a_bad_element_is_rejected_alone():
     found, [(_, reject)] = decode(decoder(), [[GOOD, {"value": "x"}, GOOD | {"id": 43}]])
     assert pick(found, "id") == [("42",), ("43",)]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import fastavro
 import jsonschema
@@ -12,6 +13,7 @@ from driftband.schemas.encoding import Encoder, json_lines, plain_events
 from driftband.schemas.encoding.bundles import MAX_BYTES
 from driftband.schemas.layout import EVENTS, OUTPUTS
 from driftband.schemas.settings import parse_settings
+from tests.brokers import ROOT
 from tests.messages.support import NOW_MS, sample_results
 
 
@@ -94,3 +96,11 @@ def test_schema_command(subject, capsys):
     assert main(["schema", subject, "--format", "avro"]) == (2 if subject == "settings" else 0)
     if subject != "settings":
         assert fastavro.parse_schema(json.loads(capsys.readouterr().out))["name"].lower().endswith(subject)
+
+
+def test_the_examples_in_the_manual_are_valid():
+    examples = re.findall(r"```json (\w+)\n(.*?)```", (ROOT / "docs/events.md").read_text(), re.DOTALL)
+    assert len(examples) == 5
+    for name, text in examples:
+        jsonschema.validate(event := strict(text), EVENTS[name].model_json_schema())
+        assert EVENTS[name].model_validate(event).model_fields_set == event.keys()

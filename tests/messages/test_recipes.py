@@ -62,3 +62,20 @@ def test_recipe(section, kafka, registry, tmp_path):
         assert len(found) == len(wanted), found
         for fields in wanted:
             assert fields in [{name: event.get(name) for name in fields} for event in found]
+
+
+def test_run_waits_out_a_registry_outage(kafka, registry, tmp_path):
+    pipeline = Pipeline(kafka, tmp_path, f'registry.url = "{registry.url}"\noutput.format = "avro"')
+    write, _ = codec("avro", registry)
+    for topic in ("predictions", "labels"):
+        pipeline.produce(topic, [write('{"stream":"a","id":1,"value":2}')])
+    answer, failures = registry.answer, {"schemas": 2, "subjects": 2}
+
+    def flaky(path, *rest):
+        failures[path[0]] -= 1
+        return (503, {}) if failures[path[0]] >= 0 else answer(path, *rest)
+
+    registry.answer = flaky
+    assert pipeline.command("run", "--until-caught-up") == 0
+    assert max(failures.values()) < 0
+    assert [len(pipeline.read(topic)) for topic in ("intervals", "outcomes", "rejects")] == [1, 1, 0]

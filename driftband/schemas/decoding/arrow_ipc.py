@@ -10,6 +10,7 @@ from driftband.schemas.decoding.parser import SWOLLEN, TOO_MANY, UnreadableError
 from driftband.schemas.limits import MAX_EVENTS, MAX_EXPANDED_BYTES
 
 LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+_FLAT = {kind.id for kind in (pa.string(), pa.large_string(), pa.int64(), pa.float64(), pa.timestamp("s"))}
 _VIEWS = (pa.string_view(), pa.binary_view())
 
 
@@ -61,17 +62,16 @@ def _sizes(texts: Any) -> np.ndarray:
 
 def load_table(message: bytes) -> Any:
     try:
-        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(message))):
+        if any(map(_is_compressed, pa.ipc.MessageReader.open_stream(pa.BufferReader(message)))):
             raise UnreadableError("compressed Arrow is not read; let Kafka do the compressing")
-        table = pa.ipc.RecordBatchStreamReader(message).read_all()
+        table = pa.ipc.RecordBatchStreamReader(pa.BufferReader(message)).read_all()
         if len(table) > MAX_EVENTS:
             raise UnreadableError(TOO_MANY)
-        table.validate()
-        if (
-            sum(_shared_bytes(chunk) for column in table.columns for chunk in column.chunks)
-            > MAX_EXPANDED_BYTES
-        ):
-            raise UnreadableError(SWOLLEN)
+        if not _FLAT.issuperset(kind.id for kind in table.schema.types):
+            table.validate()
+            chunks = (chunk for column in table.columns for chunk in column.chunks)
+            if sum(map(_shared_bytes, chunks)) > MAX_EXPANDED_BYTES:
+                raise UnreadableError(SWOLLEN)
         table.validate(full=True)
         if len(set(table.schema.names)) < table.num_columns:
             raise UnreadableError("Invalid Arrow IPC stream: two columns have one name")

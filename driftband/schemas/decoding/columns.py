@@ -6,6 +6,7 @@ from functools import cache
 from itertools import compress
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
@@ -87,12 +88,20 @@ def names(column: Column) -> Typed:
     return by_model(column, "id")
 
 
+def _floats(texts: list[Any]) -> np.ndarray:
+    """Much quicker than `float`. It raises on the spellings it does not know, such as "+1"."""
+    values = _array(msgspec.convert(texts, list[float], strict=False), np.float64)
+    if not values.all() and "-0" in texts:
+        raise ValueError("msgspec drops the sign of this zero, and the model keeps it")
+    return values
+
+
 def numbers(column: Column, field: str = "value") -> Typed:
     try:
         if column.kinds <= _NUMBERS:
             values = _array(column.values, np.float64)
         elif column.kinds <= _NUMBERS | _TEXTS:
-            values = np.fromiter(map(float, column.values), np.float64, len(column.values))
+            values = _floats(column.values)
         else:
             raise ValueError
     except (ValueError, OverflowError):
@@ -119,7 +128,7 @@ def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
     if column.kinds <= _TEXTS:
         typed, texts = names(column), column.values
         try:
-            values = np.fromiter(map(float, texts), np.float64, len(texts))
+            values = _floats(texts)
             values[np.abs(values) > MAX_NUMBER] = np.nan
         except ValueError:
             known = {text: _number_in(text) for text in set(texts)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import compress
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import Any
 
 import numpy as np
@@ -66,17 +66,14 @@ class Decoder:
         events = self._read([table], Envelopes(keys, timestamps), refusals, self._objects)
         return _finish(events, refusals, items, self._objects)
 
-    def from_table(self, table: Table) -> tuple[Events, list[Refusal]]:
+    def from_table(self, table: Table, envelopes: Envelopes) -> tuple[Events, list[Refusal]]:
         """The same for records that are already in columns."""
         refusals: list[Refusal] = []
-        return self._read([table], Envelopes(None, None), refusals, self._objects), refusals
+        return self._read([table], envelopes, refusals, self._objects), refusals
 
     def _admit(self, values: list[Any], refusals: list[Refusal]) -> Messages:
         """Turn away, unparsed, what is empty or too large."""
-        try:
-            sizes = np.fromiter(map(len, values), np.int64, len(values))
-        except TypeError:
-            sizes = np.fromiter([len(value) if value else 0 for value in values], np.int64, len(values))
+        sizes = np.fromiter(map(length_hint, values), np.int64, len(values))  # 0 for None
         limit = self._input.max_bytes
         if np.count_nonzero(admitted := (sizes > 0) & (sizes <= limit)) == len(values):
             return Messages(values, np.arange(len(values)), sizes)

@@ -8,6 +8,7 @@ from driftband.schemas.decoding.parser import Messages
 from driftband.schemas.limits import MAX_DEPTH
 
 _SHORTEST = 2 * MAX_DEPTH  # anything shorter that is too deep is also unbalanced
+_AT_ONCE = 500  # messages, so that their bytes stay in the processor's cache
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
@@ -29,7 +30,11 @@ def crowded(messages: Messages) -> list[int]:
     """The messages with brackets enough to be too deep."""
     if messages.sizes.max() < _SHORTEST:
         return []
-    # `[` and `{` differ in one bit.
-    opens = np.flatnonzero(np.frombuffer(b"".join(messages.values), np.uint8) | 32 == ord("{"))
-    counts = np.diff(np.searchsorted(opens, messages.sizes.cumsum()), prepend=0)
-    return np.flatnonzero(counts > MAX_DEPTH).tolist()
+    found = []
+    for start in range(0, len(messages.values), _AT_ONCE):
+        text = np.frombuffer(b"".join(messages.values[start : start + _AT_ONCE]), np.uint8)
+        opens = np.flatnonzero(text | 32 == ord("{"))  # `[` differs from it in that one bit
+        counts = np.searchsorted(opens, messages.sizes[start : start + _AT_ONCE].cumsum())
+        counts[1:] -= counts[:-1]
+        found += (start + np.flatnonzero(counts > MAX_DEPTH)).tolist()
+    return found

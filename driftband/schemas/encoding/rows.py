@@ -62,8 +62,12 @@ def _row_type(names: tuple[str, ...]) -> Any:
 
 
 def structs(batch: Intervals | Outcomes, nulls: bool = False) -> "map[Any]":
-    columns = fields(batch, nulls=nulls)
-    return map(_row_type(tuple(columns)), *[column.tolist() for column in columns.values()])
+    columns: dict[str, Any] = fields(batch, nulls=nulls)
+    # A memoryview makes each number as it is needed. The copy aligns a column cut from a record array.
+    values = [
+        column.tolist() if column.dtype == object else column.copy().data for column in columns.values()
+    ]
+    return map(_row_type(tuple(columns)), *values)
 
 
 def _notice_json(notice: Alert | Reject) -> bytes:
