@@ -1,8 +1,9 @@
-"""The tables of docs/methods.md: `uv run bench/methods.py DATA`, where DATA holds the public data.
+"""Rewrite the tables of docs/methods.md: `uv run bench/methods.py DATA`.
 
-It needs `paper/` (the COP paper's sets with its authors' forecasts), `classification/` and `flusight/`.
+DATA holds `paper/` (the COP paper's sets with its authors' forecasts), `classification/` and `flusight/`.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -141,7 +142,12 @@ def flu_table(folder):
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1])
-    print(paper_table(data / "paper"), end="\n\n")
-    print(classification_table(data / "classification"), end="\n\n")
-    print(flu_table(data / "flusight"))
+    data, page = Path(sys.argv[1]), Path(__file__).parent.parent / "docs/methods.md"
+    tables = [
+        paper_table(data / "paper"),
+        classification_table(data / "classification"),
+        flu_table(data / "flusight"),
+    ]
+    print(*tables, sep="\n\n")
+    manual, heading, figures = page.read_text().partition("## On public data")
+    page.write_text(manual + heading + re.sub(r"(?m)(^\|.*\n)+", lambda _: tables.pop(0) + "\n", figures))

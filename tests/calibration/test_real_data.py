@@ -13,3 +13,9 @@ def test_class_sets_cover(public_data, name):
         coverage, size = measured.class_sets(probabilities, labels, method)
         assert 0.89 <= coverage <= 0.91
         assert size < 0.6 * len(set(labels))
+
+
+def test_flu_bands_are_repaired_at_each_horizon(public_data):
+    found = measured.flu_coverage(public_data / "flusight", "auto", pooled=True)
+    assert found["horizon"].to_list() == [0, 1, 2, 3]
+    assert found["before"].min() < 0.83 and found["after"].min() > 0.88
