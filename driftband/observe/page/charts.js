@@ -37,6 +37,12 @@ function columnsOf(series, asErrors) {
   };
 }
 
+// Several labels to a pixel would paint the chart solid.
+function labelColour(plot) {
+  const [first, last] = plot.series[0].idxs ?? [0, 0];
+  return colour(last - first > 2 * plot.width ? "dense" : "ink");
+}
+
 // One label in ten misses by design. Where those would hide the line, only the farthest are drawn bold.
 function drawMisses(plot, { ts, miss, missedBy }, first, last) {
   const rows = [];
@@ -48,7 +54,7 @@ function drawMisses(plot, { ts, miss, missedBy }, first, last) {
   rows.forEach((row, rank) => {
     const [x, y] = [plot.valToPos(ts[row], "x", true), plot.valToPos(miss[row], "y", true)];
     if (x < bbox.left || x > bbox.left + bbox.width) return;
-    ctx.globalAlpha = rank < BOLD_MISSES ? 1 : Math.min(0.8, (3 * BOLD_MISSES) / rows.length);
+    ctx.globalAlpha = rank < BOLD_MISSES ? 1 : 0.1 + Math.min(0.7, (3 * BOLD_MISSES) / rows.length);
     ctx.beginPath();
     ctx.arc(x, y, (rank < BOLD_MISSES ? 2.5 : 1.2) * devicePixelRatio, 0, 2 * Math.PI);
     ctx.fill();
@@ -82,14 +88,14 @@ class Charts {
 
     if (!series.classes) {
       const dots = { show: (plot, _, first, last) => drawMisses(plot, data, first, last) };
-      this.add(asErrors ? "Label minus prediction" : "Labels and their intervals", tall, [data.lower, data.upper, data.label, data.miss], {
+      this.add(asErrors ? "Label minus prediction" : "Labels and their intervals", tall, [data.label, data.lower, data.upper, data.miss], {
         series: [
-          line("lower", "line", { width: 0.5 }),
-          line("upper", "line", { width: 0.5 }),
-          line(asErrors ? "error" : "label", "ink", { width: 0.8 }),
+          line(asErrors ? "error" : "label", "ink", { width: 0.8, stroke: labelColour }),
+          line("lower", "line", { width: 0.6 }),
+          line("upper", "line", { width: 0.6 }),
           line("miss", "miss", { paths: () => null, points: dots, fill: colour("miss") }),
         ],
-        bands: [{ series: [2, 1], fill: colour("band") }],
+        bands: [{ series: [3, 2], fill: colour("band") }],
       });
     }
     const target = data.ts.map(() => series.level);
@@ -120,7 +126,7 @@ class Charts {
       padding: [10, 30, 0, 0],
       series: [{ label: " ", value: (_, ms) => (ms == null ? "" : moment(ms)) }, ...series],
       bands,
-      scales: { y: range ? { range } : {} },
+      scales: { x: { time: !isRowNumber(this.ts.at(-1)) }, y: range ? { range } : {} },
       axes: [
         { ...axis, size: 24, space: 110, values: (_, times, __, ___, step) => timeTicks(times, step) },
         { ...axis, size: 60, space: 26, values: (_, values) => values.map(ticks ?? ((v) => tick(v, values))) },

@@ -57,6 +57,7 @@ async function loadOverview() {
   const overview = await source.overview(find);
   if (find !== byId("find").value) return;
   showTotals(overview);
+  document.querySelector("main").classList.toggle("single", !find && overview.stream_count === 1);
   showProblems(overview.missing ?? []);
   Object.assign(table, { streams: overview.streams, total: overview.stream_count }).draw();
 }
@@ -102,7 +103,7 @@ function samplingNote(series) {
   const misses = `${count(sum(series.misses))} misses in ${count(total)} labels${source.live ? " since the pipeline started" : ""}.`;
   const thinned = ` ${count(series.ts.length)} are drawn: an even sample, the worst miss of each stretch, and those around alerts.`;
   const shading = charts.alerts.length ? " Shading marks alerts." : "";
-  return `${misses}${total > series.ts.length ? thinned : ""}${shading} Drag to zoom. Times are UTC.`;
+  return `${misses}${total > series.ts.length ? thinned : ""}${shading} Drag to zoom.${isRowNumber(series.ts[0]) ? "" : " Times are UTC."}`;
 }
 
 function alertItem(alert) {
