@@ -14,7 +14,9 @@ function columnsOf(series, asErrors) {
   const total = sum(outcomes);
   const window = Number(Math.max(10 / (1 - series.level), total / 100).toPrecision(1));
 
-  let first = 0, seen = 0, missed = 0;
+  let first = 0,
+    seen = 0,
+    missed = 0;
   const coverage = column((row) => {
     seen += outcomes[row];
     missed += misses[row];
@@ -80,23 +82,32 @@ class Charts {
     const data = columnsOf(series, asErrors);
     Object.assign(this, { alerts, ts: data.ts });
     const line = (label, stroke, more = {}) => ({
-      label, stroke: colour(stroke), width: 1.25, points: { show: data.ts.length < 3 },
-      value: (_, value) => (value == null ? "" : figure(value, 7)), ...more,
+      label,
+      stroke: colour(stroke),
+      width: 1.25,
+      points: { show: data.ts.length < 3 },
+      value: (_, value) => (value == null ? "" : figure(value, 7)),
+      ...more,
     });
     const share = (_, value) => (value == null ? "" : percent(value));
     const tall = Math.max(220, Math.min(420, innerHeight - this.container.offsetTop - 450));
 
     if (!series.classes) {
       const dots = { show: (plot, _, first, last) => drawMisses(plot, data, first, last) };
-      this.add(asErrors ? "Label minus prediction" : "Labels and their intervals", tall, [data.label, data.lower, data.upper, data.miss], {
-        series: [
-          line(asErrors ? "error" : "label", "ink", { width: 0.8, stroke: labelColour }),
-          line("lower", "line", { width: 0.6 }),
-          line("upper", "line", { width: 0.6 }),
-          line("miss", "miss", { paths: () => null, points: dots, fill: colour("miss") }),
-        ],
-        bands: [{ series: [3, 2], fill: colour("band") }],
-      });
+      this.add(
+        asErrors ? "Label minus prediction" : "Labels and their intervals",
+        tall,
+        [data.label, data.lower, data.upper, data.miss],
+        {
+          series: [
+            line(asErrors ? "error" : "label", "ink", { width: 0.8, stroke: labelColour }),
+            line("lower", "line", { width: 0.6 }),
+            line("upper", "line", { width: 0.6 }),
+            line("miss", "miss", { paths: () => null, points: dots, fill: colour("miss") }),
+          ],
+          bands: [{ series: [3, 2], fill: colour("band") }],
+        },
+      );
     }
     const target = data.ts.map(() => series.level);
     this.add(`Coverage of the last ${count(data.window)} labels`, 135, [data.coverage, target], {
@@ -108,7 +119,9 @@ class Charts {
       ticks: levelName,
     });
     this.add(series.classes ? "Classes in the set" : "Interval width", 135, [data.width], {
-      series: [line(series.classes ? "classes" : "width", "line", { value: (_, v) => (v == null ? "" : figure(v, 4)) })],
+      series: [
+        line(series.classes ? "classes" : "width", "line", { value: (_, v) => (v == null ? "" : figure(v, 4)) }),
+      ],
       range: (_, low, high) => [0, 1.05 * high || 1],
     });
     this.zoomTo(this.zoom);

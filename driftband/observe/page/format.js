@@ -13,7 +13,12 @@ const levelName = (level) => `${+(100 * level).toPrecision(6)}%`;
 // A table without times is numbered by row, which would read as the first days of 1970.
 const isRowNumber = (ms) => Math.abs(ms) < 1e9;
 const moment = (ms) =>
-  isRowNumber(ms) ? `at ${count(ms)}` : new Date(ms).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+  isRowNumber(ms)
+    ? `at ${count(ms)}`
+    : new Date(ms)
+        .toISOString()
+        .replace("T", " ")
+        .replace(/(\.000)?Z/, "");
 
 function figure(value, digits = 3) {
   if (value == null) return NONE;

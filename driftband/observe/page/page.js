@@ -74,7 +74,9 @@ async function loadStream() {
   document.title = `${name} · driftband`;
 
   const picker = byId("variant");
-  const alerted = detail.series.findIndex((series) => detail.alerts.some((a) => a.resolved_ts == null && concerns(a, series)));
+  const alerted = detail.series.findIndex((series) =>
+    detail.alerts.some((a) => a.resolved_ts == null && concerns(a, series)),
+  );
   const picked = changed ? alerted : picker.selectedIndex;
   picker.replaceChildren(...detail.series.map((series) => element("option", {}, seriesName(series))));
   Object.assign(picker, { hidden: detail.series.length < 2, selectedIndex: Math.max(0, picked) });
@@ -116,18 +118,26 @@ function alertItem(alert) {
     showSeries();
     charts.zoomToAlert(alert);
   };
-  const tag = element("span", { className: `tag ${open ? alert.severity : "past"}` }, `${alert.kind} ${alert.severity}`);
+  const tag = element(
+    "span",
+    { className: `tag ${open ? alert.severity : "past"}` },
+    `${alert.kind} ${alert.severity}`,
+  );
   const when = element("span", { className: "note" }, `Fired ${moment(alert.ts)}, ${until}`);
   return element("li", {}, element("button", { onclick, title: "Zoom to this alert" }, tag, " ", alert.message, when));
 }
 
-const attempt = (...steps) => async () => {
-  try {
-    for (const step of steps) await step();
-  } catch (error) {
-    showProblems([source.live ? `The pipeline does not answer (${error.message}). What is shown may be old.` : error]);
-  }
-};
+const attempt =
+  (...steps) =>
+  async () => {
+    try {
+      for (const step of steps) await step();
+    } catch (error) {
+      showProblems([
+        source.live ? `The pipeline does not answer (${error.message}). What is shown may be old.` : error,
+      ]);
+    }
+  };
 
 async function keepFresh() {
   const began = performance.now();

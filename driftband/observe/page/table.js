@@ -17,9 +17,27 @@ const linkTo = (stream) => `#stream=${encodeURIComponent(stream)}`;
 const COLUMNS = [
   { key: "stream", title: "Stream", worst: 1, cell: (r) => [element("a", { href: linkTo(r.stream) }, r.stream)] },
   { key: "concern", title: "Alerts", worst: -1, cell: alertTags, hint: "Open alerts, past alerts, then low coverage" },
-  { key: "coverage", title: "Coverage", worst: 1, cell: (r) => [percent(r.coverage)], hint: "Labels inside their interval" },
-  { key: "mean_width", title: "Width", worst: -1, cell: (r) => [figure(r.mean_width)], hint: "Mean of the bounded intervals" },
-  { key: "match_rate", title: "Matched", worst: 1, cell: (r) => [percent(r.match_rate)], hint: "Predictions that met a label" },
+  {
+    key: "coverage",
+    title: "Coverage",
+    worst: 1,
+    cell: (r) => [percent(r.coverage)],
+    hint: "Labels inside their interval",
+  },
+  {
+    key: "mean_width",
+    title: "Width",
+    worst: -1,
+    cell: (r) => [figure(r.mean_width)],
+    hint: "Mean of the bounded intervals",
+  },
+  {
+    key: "match_rate",
+    title: "Matched",
+    worst: 1,
+    cell: (r) => [percent(r.match_rate)],
+    hint: "Predictions that met a label",
+  },
   { key: "labels", title: "Labels", worst: -1, cell: (r) => [count(r.labels)] },
 ];
 
@@ -44,7 +62,8 @@ class Table {
     const drawn = [...this.streams].sort(compare).slice(0, ROWS_DRAWN);
     byId("rows").replaceChildren(...drawn.map((row) => this.row(row)));
     COLUMNS.forEach((column, index) => {
-      byId("headings").children[index].ariaSort = column.key !== key ? null : direction > 0 ? "ascending" : "descending";
+      byId("headings").children[index].ariaSort =
+        column.key !== key ? null : direction > 0 ? "ascending" : "descending";
     });
 
     const among = this.total > this.streams.length ? `the worst ${count(this.streams.length)} of ` : "";
