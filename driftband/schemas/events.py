@@ -61,9 +61,10 @@ def _few_letters(classes: Any) -> Any:
 
 
 def _by_class(probs: Any) -> Any:
-    if isinstance(probs, list | tuple | np.ndarray | dict) and len(probs) > MAX_CLASSES:
+    probs = probs.tolist() if isinstance(probs, np.ndarray) else probs
+    if isinstance(probs, list | tuple | dict) and len(probs) > MAX_CLASSES:
         raise ValueError(f"Input should have at most {MAX_CLASSES} classes")
-    if isinstance(probs, list | tuple | np.ndarray):
+    if isinstance(probs, list | tuple):
         return {str(index): share for index, share in enumerate(probs)}
     if isinstance(probs, dict) and not isinstance(next(iter(probs), ""), str):
         return {_as_text(name): share for name, share in probs.items()}
@@ -99,11 +100,12 @@ def _as_horizon(value: Any) -> int | float | str:
 
 
 def _as_truth(value: Any) -> float | str | list[str]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, str):
         return _name(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if not isinstance(value, list | tuple | np.ndarray):
+    if not isinstance(value, list | tuple):
         return _as_number(value)
     if len(value) > MAX_CLASSES:
         raise ValueError(f"Input should have at most {MAX_CLASSES} classes")

@@ -2,6 +2,7 @@ import base64
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -146,6 +147,19 @@ def test_both_sides_in_one_topic():
     with pytest.raises(UserError, match="nothing tells them apart"):
         both()
     assert pick(decode(both(forecast={}), [GOOD])[0], "is_label") == [(True,)]
+
+
+@pytest.mark.parametrize("side", ["predictions", "labels"])
+def test_no_python_object_harms_its_neighbour(side):
+    cycle = {}
+    cycle["a"] = cycle
+    odd = [10**5000, np.array(1.0), np.zeros((2, 2)), np.datetime64("NaT"), Decimal("sNaN"), datetime.max, b"1"]
+    odd += [["\ud800"], {"\ud800": 1}, {"a": 0.5, 1: 0.5}, {1}, object(), 1j, cycle]
+    items = [GOOD | {field: value} for field in [*Prediction.model_fields, "note"] for value in odd]
+    events, rejects = decoder(side, carry=["note"]).from_objects([*items, GOOD])
+    assert len(events) + len(rejects) == len(items) + 1
+    assert events.position[-1] == len(items)
+    assert json.dumps(rows(events), ensure_ascii=False).encode() and json_lines([r for _, r in rejects])
 
 
 def test_plain_events_of_every_kind():

@@ -8,18 +8,25 @@ from typing import Any
 import fastavro
 
 from driftband.schemas.decoding.json import PREFIX_BYTES
+from driftband.schemas.decoding.mapping import scaled
 from driftband.schemas.decoding.parser import UnreadableError
 from driftband.schemas.times import Nanoseconds
 
-# fastavro's own readers make datetimes, which are slow and stop at microseconds.
-_INSTANTS = {"timestamp-millis": 10**6, "timestamp-micros": 10**3, "timestamp-nanos": 1}
-for _name, _unit in _INSTANTS.items():
-    fastavro.read.LOGICAL_READERS[f"long-driftband-{_name}"] = lambda n, *_, unit=_unit: Nanoseconds(n * unit)
+# fastavro's own readers make datetimes and Decimals, which are slow, and stop at microseconds.
+_LOGICAL: dict[str, Callable[..., Any]] = {
+    "timestamp-millis": lambda millis, *_: Nanoseconds(millis * 10**6),
+    "timestamp-micros": lambda micros, *_: Nanoseconds(micros * 10**3),
+    "timestamp-nanos": lambda nanos, *_: Nanoseconds(nanos),
+    "decimal": lambda digits, schema, *_: scaled(digits, schema.get("scale", 0)),
+}
+for _name, _read in _LOGICAL.items():
+    for _base in ("bytes", "fixed") if _name == "decimal" else ("long",):
+        fastavro.read.LOGICAL_READERS[f"{_base}-driftband-{_name}"] = _read
 
 
-def _with_own_instants(part: dict[str, Any]) -> dict[str, Any]:
+def _with_own_readers(part: dict[str, Any]) -> dict[str, Any]:
     logical = str(part.get("logicalType"))
-    return part | {"logicalType": f"driftband-{logical}"} if logical in _INSTANTS else part
+    return part | {"logicalType": f"driftband-{logical}"} if logical in _LOGICAL else part
 
 
 def _takes_bytes(schema: Any, named: dict[str, Any], inside: tuple[str, ...] = ()) -> bool:
@@ -46,7 +53,7 @@ def avro_loader(texts: dict[str, str]) -> Callable[[bytes], Any]:
     """`texts` has the writer's schema last, after those that it refers to."""
     named: dict[str, Any] = {}
     for text in texts.values():
-        schema = fastavro.parse_schema(json.loads(text, object_hook=_with_own_instants), named)
+        schema = fastavro.parse_schema(json.loads(text, object_hook=_with_own_readers), named)
     _takes_bytes(schema, named)
 
     def load(message: bytes) -> Any:

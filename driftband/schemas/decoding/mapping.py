@@ -139,7 +139,7 @@ def _numbers_in(parent: Any, taken: set[str]) -> dict[str, Any]:
 def _text(value: Any) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(value) if isinstance(value, str | int) else None
+    return str(value) if isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**64) else None
 
 
 def _key_column(keys: list[Any]) -> Column | None:
@@ -150,13 +150,19 @@ def _key_column(keys: list[Any]) -> Column | None:
         return Column.scan([k.decode(errors="surrogateescape") if type(k) is bytes else k for k in keys])
 
 
+def scaled(unscaled: bytes, scale: int) -> int | float | bytes:
+    """A decimal from its digits as a big-endian integer. One too long to be a number stays bytes."""
+    if not 0 < len(unscaled) <= 64:
+        return unscaled
+    digits = int.from_bytes(unscaled, signed=True)
+    return digits if scale == 0 else float(f"{digits}e{-scale}")
+
+
 def _connect_decimal(value: Any, scale: int) -> Any:
-    """Kafka Connect writes the unscaled integer's bytes; Debezium may add the scale. Others stay."""
+    """Kafka Connect's JSON has the digits in base64; Debezium may add the scale. Other values stay."""
     try:
         digits, scale = (value["value"], value["scale"]) if isinstance(value, dict) else (value, scale)
         raw = base64.b64decode(digits, validate=True) if isinstance(digits, str) else digits
-        if isinstance(raw, bytes) and 0 < len(raw) <= 64:
-            return float(f"{int.from_bytes(raw, signed=True)}e{-scale}")
+        return scaled(raw, scale) if isinstance(raw, bytes) else value
     except (KeyError, TypeError, ValueError):
-        pass
-    return value
+        return value
