@@ -44,7 +44,10 @@ def _asking() -> Iterator[None]:
 
 class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
-        if settings.url is None or not settings.url.startswith(("http://", "https://")):
+        # Checked here because the client's own message would repeat a password in the address.
+        if not all(
+            url.strip().startswith(("http://", "https://")) for url in (settings.url or "").split(",")
+        ):
             raise UserError("set registry.url to the Schema Registry's http:// or https:// address")
         try:
             self._client = SchemaRegistryClient(_DEFAULTS | settings.client | {"url": settings.url})

@@ -153,7 +153,15 @@ def test_both_sides_in_one_topic():
 def test_no_python_object_harms_its_neighbour(side):
     cycle = {}
     cycle["a"] = cycle
-    odd = [10**5000, np.array(1.0), np.zeros((2, 2)), np.datetime64("NaT"), Decimal("sNaN"), datetime.max, b"1"]
+    odd = [
+        10**5000,
+        np.array(1.0),
+        np.zeros((2, 2)),
+        np.datetime64("NaT"),
+        Decimal("sNaN"),
+        datetime.max,
+        b"1",
+    ]
     odd += [["\ud800"], {"\ud800": 1}, {"a": 0.5, 1: 0.5}, {1}, object(), 1j, cycle]
     items = [GOOD | {field: value} for field in [*Prediction.model_fields, "note"] for value in odd]
     events, rejects = decoder(side, carry=["note"]).from_objects([*items, GOOD])

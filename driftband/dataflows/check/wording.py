@@ -22,7 +22,7 @@ def describe(findings: Findings) -> Iterator[str]:
         events, rejects = trial.events[topic], trial.rejects[topic]
         yield (
             f"{topic} ({' and '.join(sides)}): {len(findings.samples[topic].values):,} messages sampled, "
-            f"{len(events):,} events in {len(set(events.stream)):,} streams, {len(rejects):,} rejected"
+            f"{len(events):,} events read, {len(rejects):,} rejected; streams: {len(set(events.stream)):,}"
         )
         for row in np.unique(events.is_label, return_index=True)[1]:
             yield f"  {_event(events, row)}"
