@@ -63,10 +63,11 @@ class Aci(Method):
         distance, slower = abs(self.score - self.radius), slowdown(self.delay)
         unit = self.unit or (distance if distance < math.inf else 0)
         step, believable = pace * 0.1 * unit / slower, 4 * unit * (1 + self.surprise)
+        owed, self.debt = self.debt / (5 * slower), max(self.debt + self.excess, -5 * slower)
+        taken = distance if owed > 1 and self.surprise > 2 else min(distance, believable)
         self.surprise = 2 * self.surprise + 1 if distance > believable else 0.8 * self.surprise
         if distance < math.inf:
-            self.unit = unit + (min(distance, believable) - unit) / 30
-        owed, self.debt = self.debt / (5 * slower), max(self.debt + self.excess, -5 * slower)
+            self.unit = unit + (taken - unit) / 30
         if owed > 3:
             self.unit = max(self.unit, unit * (1 + max(self.excess, 0) / (30 * slower)))
         if owed > 1:

@@ -145,6 +145,13 @@ def test_width_recovers_after_a_flat_stretch(name, bias):
 
 
 @adaptive_methods
+def test_sparse_errors_are_covered_after_a_very_long_silence(name):
+    sparse = noise(5000, 1) * (np.random.default_rng(2).random(5000) < 0.3)
+    _, judged = drive(rule_for(name), np.concatenate([noise(500), np.zeros(60_000), sparse]))
+    assert judged.covered[-4500:].mean() > 0.88
+
+
+@adaptive_methods
 @pytest.mark.parametrize("at", [3, 1500])
 def test_a_spike_does_no_lasting_harm(name, at):
     labels = noise(3000)

@@ -76,16 +76,17 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
     unit = state[UNIT] if state[UNIT] > 0 or distance == math.inf else distance
     step = pace * STEP_IN_UNITS * unit / slower
 
-    # A spike or two barely count; a lasting change of scale is believed faster and faster.
-    believable = 4 * unit * (1 + state[SURPRISE])
-    state[SURPRISE] = min(2 * state[SURPRISE] + 1, 1e30) if distance > believable else 0.8 * state[SURPRISE]
-    if distance < math.inf:
-        state[UNIT] = unit + (min(distance, believable) - unit) / UNIT_MEMORY
-
     # A step that varies weighs some misses less than others, so misses are also counted, and paid back.
     tolerated = TOLERATED_DEBT * slower
     owed = state[DEBT] / tolerated
     state[DEBT] = max(state[DEBT] + excess, -tolerated)
+
+    # A spike or two barely count. A lasting change is believed ever faster, and at once if misses pile up.
+    believable = 4 * unit * (1 + state[SURPRISE])
+    taken = distance if owed > 1 and state[SURPRISE] > 2 else min(distance, believable)
+    state[SURPRISE] = min(2 * state[SURPRISE] + 1, 1e30) if distance > believable else 0.8 * state[SURPRISE]
+    if distance < math.inf:
+        state[UNIT] = unit + (taken - unit) / UNIT_MEMORY
     if owed > 3:
         # A step in proportion to the distance would only ever close in on rising scores, never pass them.
         state[UNIT] = max(state[UNIT], unit * (1 + max(excess, 0.0) / (UNIT_MEMORY * slower)))
