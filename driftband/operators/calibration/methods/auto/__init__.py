@@ -104,7 +104,7 @@ def learn(config: Auto, series: Series, memo: Memo, lesson: Lesson) -> None:
             series.miss_rates[index],
         )
         score, loss = last if index & (series.sides - 1) else first, lesson.losses[index]
-        steady.observe(track.steady, score, age)
+        steady.observe(track.steady, score, age, delay)
         if age - delay >= series.warmups[index]:
             track.debt = guard.owed(track.debt, loss, miss_rate, age, pace)
         if age - delay <= YOUNG:

@@ -82,16 +82,16 @@ def fit(state: Record, memo: Record, residual: float, usual: float) -> None:
 def observe(state: Record, memo: Record, residual: float, count: int) -> None:
     label = clip(memo.value + memo.scale * residual, LARGEST)
     if count == 1:
-        state.label, state.slow, state.residual, state.bias = label, label, residual, residual
-    label_change, residual_change = (label - state.label) / memo.scale, residual - state.residual
-    label_change = clip(label_change, LARGEST)
+        state.label = state.fast = state.slow = label
+        state.residual = state.bias = residual
+    label_change = clip((label - state.label) / memo.scale, LARGEST)
     state.label_stride = toward(state.label_stride, abs(label_change), STRIDE, count)
-    state.residual_stride = toward(state.residual_stride, abs(residual_change), STRIDE, count)
+    state.residual_stride = toward(state.residual_stride, abs(residual - state.residual), STRIDE, count)
+    # The search is given changes, which a trend does not correlate as it does levels.
     if _season_in_residuals(state):
-        swing, change, stride = residual - state.bias, residual_change, state.residual_stride
+        swing, change, stride = residual - state.bias, residual - state.residual, state.residual_stride
     else:
-        swing, change, stride = label - state.slow, label_change, state.label_stride
-    # Changes, unlike levels, are not correlated by a trend.
+        swing, change, stride = label - state.slow, (label - state.fast) / memo.scale, state.label_stride
     rhythm.remember(state.season, count - 1, swing, change / max(stride, SMALLEST))
     state.label, state.residual = label, residual
     state.fast = toward(state.fast, label, FAST, count)

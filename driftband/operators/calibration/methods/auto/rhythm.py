@@ -15,7 +15,7 @@ MOST_CYCLES = 8
 RATE = 0.08  # a block's weight in a lag's correlation
 LOYALTY = 1.15  # the lead that a lag needs to replace the period
 SMOOTH_LAGS = 16  # a shorter lag must beat half of itself, or it only shows that the sequence is smooth
-LARGEST_MARK, MARK_STEPS = 3.0, 7.0  # BLOCK * (3 * 7) ** 2 fits in an int16
+LARGEST_MARK, MARK_STEPS = 5.0, 4.0  # BLOCK * (5 * 4) ** 2 fits in an int16
 
 
 def layout(longest: int, kept: int) -> np.dtype:

@@ -9,24 +9,22 @@ from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, clip, record, toward, typical_quantile
 
 RATE = 0.005
-BELIEVABLE = 20.0  # units from the mean
+BELIEVABLE = 10.0  # units from the mean
 
 STATE = record(
     radius=np.float64,
     mean=np.float64,  # of the scores
     unit=np.float64,  # their mean distance from it
-    last_distance=np.float64,
-    earlier_distance=np.float64,
+    wild=np.int64,  # scores in a row that were not believable
 )
 
 
 @part
-def observe(state: Record, score: float, count: int) -> None:
-    offset = score - state.mean
-    # A spike is two wild scores when the model echoes it. A third in a row is a change of scale.
-    believable = max(BELIEVABLE * state.unit, min(state.last_distance, state.earlier_distance))
-    state.earlier_distance, state.last_distance = state.last_distance, abs(offset)
-    if state.unit > 0:
+def observe(state: Record, score: float, count: int, delay: int) -> None:
+    offset, believable = score - state.mean, BELIEVABLE * state.unit
+    state.wild = state.wild + 1 if abs(offset) > believable else 0
+    # One jump spoils every waiting prediction, and the model may echo it. A longer run is a change of scale.
+    if state.unit > 0 and state.wild <= delay + 1:
         offset = clip(offset, believable)
     state.mean = toward(state.mean, state.mean + offset, RATE, count)
     if count > 1:

@@ -1,0 +1,181 @@
+"""`auto` for two-sided residuals, from whole histories and numpy's own algebra."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+
+
+def stored(values):
+    return np.array(values, np.float32).astype(float)
+
+
+def running(mean, value, rate, count):
+    return mean + max(rate, 1 / count) * (value - mean)
+
+
+class Rhythm:
+    def __init__(self, longest):
+        self.longest, self.period = longest, 0
+        self.values, self.marks, self.correlations = [], [0] * longest, [0] * (longest + 1)
+
+    def remember(self, value, mark):
+        self.values.append(float(stored(value)))
+        self.marks.append(round(4 * min(max(mark, -5), 5)))
+        if len(self.values) % 64:
+            return
+        merits = {0: 0}
+        for lag in range(2, self.longest + 1):
+            total = np.dot(self.marks[-64:], self.marks[-64 - lag : -lag])
+            self.correlations[lag] += int(0.08 * (total - self.correlations[lag]))
+            smooth = max(self.correlations[lag // 2], 0) if lag < 16 else 0
+            if lag >= 4:
+                merits[lag] = (self.correlations[lag] - smooth) * (1.15 if lag == self.period else 1)
+        self.period = max(merits, key=merits.get)
+
+    def echo(self, ahead, otherwise):
+        if not self.period:
+            return otherwise
+        newest_first = self.values[: -self.longest - 1 : -1]
+        cycles = newest_first[-ahead % self.period :: self.period][:8]
+        return np.mean(cycles) if cycles else otherwise
+
+
+class Outlook:
+    def __init__(self):
+        self.count = self.label = self.residual = self.bias = 0
+        self.means, self.strides, self.errors = np.zeros(3), np.zeros(2), np.zeros(3)
+        self.gram, self.moments, self.coefficients = np.zeros((7, 7)), np.zeros(7), np.zeros(7)
+        self.mix = np.array([0.1, 0.3, 0.5, 0.1])
+        self.season, self.error_season = Rhythm(336), Rhythm(96)
+
+    @property
+    def usual(self):
+        return 0.2 * self.errors[1] + 0.8 * self.errors[2]
+
+    @property
+    def by_residuals(self):
+        return self.strides[1] < 0.55 * self.strides[0]
+
+    def forecast(self, value, ahead):
+        season = self.season.echo(ahead, 0) + (0 if self.by_residuals else self.means[2] - self.label)
+        terms = stored([self.label - value, *(self.means - self.label), self.bias, self.residual, season])
+        center = self.coefficients @ terms
+        memories = stored([*self.errors, self.errors[2] * self.error_season.echo(ahead, 1)])
+        mean, latest = 0.7 * (np.array([self.means[1], self.label]) - value - center) * (self.count > 0)
+        signs = stored([self.mix @ memories, self.errors[2], max(mean, 0), max(-mean, 0), abs(latest)])
+        return SimpleNamespace(value=value, terms=terms, center=center, memories=memories, signs=signs)
+
+    def learn(self, memo, residual, delay, slowdown):
+        self.count = count = self.count + 1
+        size = max(abs(residual - memo.center), 2 * self.usual, 0.2 * np.linalg.norm(memo.terms))
+        if count > delay and size:
+            weighted = memo.terms / (size * max(self.usual, 0.05 * size))
+            self.gram = 0.9985 * self.gram + np.outer(weighted, memo.terms)
+            self.moments = 0.9985 * self.moments + weighted * residual
+        if count % 8 == 0:
+            ridge = np.diag(2 * delay + 1e-6 * np.diag(self.gram))
+            self.coefficients = np.linalg.solve(self.gram + ridge, self.moments)
+        self.learn_level(memo.value + residual, residual)
+
+        error = abs(residual - (memo.center if count > 2 * delay + 8 else self.bias))
+        if count > delay and (expected := memo.signs[0]):
+            step = 0.03 / slowdown * (min(error / expected, 7) - 1)
+            self.mix = self.mix * (1 + step * (np.minimum(memo.memories / expected, 7) - 1)) + 0.03 * 0.002
+            self.mix /= self.mix.sum()
+        self.errors += np.maximum([0.5, 0.1, 0.004], 1 / count) * (error - self.errors)
+        ratio, mark = (
+            (min(error / self.errors[2], 7), error / self.errors[1] - 1) if self.errors[1] else (0, 0)
+        )
+        self.error_season.remember(0.75 * self.error_season.echo(1, ratio) + 0.25 * ratio, mark)
+
+    def learn_level(self, label, residual):
+        if self.count == 1:
+            self.label, self.residual, self.bias, self.means[:] = label, residual, residual, label
+        changes = np.array([label - self.label, residual - self.residual])
+        self.strides = running(self.strides, abs(changes), 0.02, self.count)
+        source = int(self.by_residuals)
+        swing = (label - self.means[2], residual - self.bias)[source]
+        change = (label - self.means[0], changes[1])[source]
+        self.season.remember(swing, change / (self.strides[source] or 1))
+        self.label, self.residual = label, residual
+        self.means += np.maximum([0.4, 0.1, 0.008], 1 / self.count) * (label - self.means)
+        self.bias = running(self.bias, residual, 0.02, self.count)
+
+
+class Track:
+    def __init__(self, sign, miss_rate):
+        self.sign, self.miss_rate = sign, miss_rate
+        self.rarity = math.sqrt(np.clip(0.05 / miss_rate, 1, 10))
+        self.debt = self.radius = self.mean = self.unit = self.lead = self.usual_loss = 0
+        self.weights, self.wild = np.zeros(5), []
+
+    def issue(self, memo, usual, delay, slowdown):
+        forecast = self.sign * memo.center + self.weights @ memo.signs
+        trust = np.clip(0.6 + self.lead, 0, 1) if self.lead else 0
+        pressure = (0.02 * self.debt + 0.12 * max(self.debt - 2 - 0.05 * delay, 0)) * self.rarity / slowdown
+        margin = 2 * (trust * usual + (1 - trust) * self.unit) * math.sinh(pressure)
+        return trust * forecast + (1 - trust) * self.radius + margin, forecast, self.radius
+
+    def learn(self, memo, radii, score, age, delay, usual_delay, slowdown):
+        rate, (published, forecast, plain) = self.miss_rate, radii
+        self.wild.append(abs(score - self.mean) > 10 * self.unit)
+        believed = not self.unit or sum(self.wild[-delay - 2 :]) == delay + 2
+        limit = math.inf if believed else 10 * self.unit
+        offset = np.clip(score - self.mean, -limit, limit)
+        self.mean = running(self.mean, self.mean + offset, 0.005, age)
+        self.unit = running(self.unit, abs(offset), 0.005, age) if age > 1 else 0
+        if age - delay >= round(1 / rate) - 1:
+            aim = rate * (1 - 0.12 * (1 - rate) / (1 + (age / 1500) ** 2))
+            self.debt = max(self.debt + (score > published) - aim, -5 * usual_delay)
+        if age - delay <= 20:
+            quantile = math.log(1 / rate - 1, 4)
+            self.radius = self.mean + quantile * self.unit
+            self.weights[:2] = 0.75 * quantile, 0.25 * quantile
+            return
+
+        step = 0.06 * math.sqrt(1 + 1000 / age) * self.rarity / slowdown
+        slopes = (score > np.array([forecast, plain])) - rate
+        if memo.signs.any():
+            self.weights += step * slopes[0] * memo.signs / np.linalg.norm(memo.signs)
+            self.weights = np.maximum(self.weights, [0, -np.inf, 0, 0, 0])
+        moved = self.radius + step * slopes[1] * self.unit
+        self.radius = np.clip(moved, self.mean - self.unit / rate, self.mean + self.unit / rate)
+
+        losses = slopes * (score - np.array([forecast, plain]))
+        least = min(*losses, 300 * self.usual_loss or math.inf)
+        self.usual_loss = running(self.usual_loss, least, 0.005, age - delay - 20)
+        evidence = np.clip((losses[1] - losses[0]) / self.usual_loss, -300, 300)
+        self.lead = np.clip(0.995 * self.lead + 0.005 * 4 * evidence / slowdown, -4, 4)
+
+    def confine(self, largest):
+        self.radius, self.mean = np.clip([self.radius, self.mean], -largest, largest)
+        self.unit, self.usual_loss = min(self.unit, largest / 2), min(self.usual_loss, largest / 10)
+        self.lead = -0.6
+
+
+def bounds(values, labels, lag, level):
+    """Lower and upper bounds, when each label is known `lag` rows later; and how often it started afresh."""
+    outlook, tracks = Outlook(), [Track(sign, (1 - level) / 2) for sign in (1, -1)]
+    issued, residuals, restarts, usual_delay, slowdown = [], [], 0, 0, 1
+    reviews = [0, 12, 24, 48, 96, 192, *range(384, len(values), 384)]
+    for now, value in enumerate(values):
+        if (age := now - lag + 1) > 0:
+            (memo, radii), delay = issued[age - 1], min(age, lag)
+            residuals.append(labels[age - 1] - memo.value)
+            usual_delay = running(usual_delay, delay, 0.05, age)
+            slowdown = usual_delay**0.4 + (usual_delay - 1) / 50
+            outlook.learn(memo, residuals[-1], delay, slowdown)
+            for track, own in zip(tracks, radii, strict=True):
+                track.learn(memo, own, track.sign * residuals[-1], age, delay, usual_delay, slowdown)
+            if age in reviews:
+                largest = np.abs(residuals[reviews[reviews.index(age) - 1] :]).max()
+                if outlook.usual > 2 * largest:
+                    outlook, restarts = Outlook(), restarts + 1
+                    for track in tracks:
+                        track.confine(largest)
+        memo = outlook.forecast(value, min(now + 1, lag))
+        issued.append((memo, [track.issue(memo, outlook.usual, usual_delay, slowdown) for track in tracks]))
+    above, below = np.array([[own[0] for own in radii] for _, radii in issued]).T
+    middle = values + (above - below) / 2
+    return np.minimum(values - below, middle), np.maximum(values + above, middle), restarts
