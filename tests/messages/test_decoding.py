@@ -157,7 +157,7 @@ def test_no_python_object_harms_its_neighbour(side):
         10**5000,
         np.array(1.0),
         np.zeros((2, 2)),
-        np.datetime64("NaT"),
+        np.datetime64("NaT", "ns"),
         Decimal("sNaN"),
         datetime.max,
         b"1",
