@@ -89,3 +89,15 @@ def test_a_bad_label_leaves_its_prediction_and_a_bad_prediction_takes_its_label(
         (4, "oops,3"),
     ]
     assert events.id.tolist() == ["0", "1", "3", "4", "4"]
+
+
+@pytest.mark.parametrize("extra", [{}, {"model": pl.col("id") % 2}])
+def test_rows_that_share_a_time_get_an_occurrence_suffix(tmp_path, extra):
+    frame = random_table(0).with_columns(ts=pl.col("ts") // 20, **extra).drop("id").sort("ts")
+    frame.write_csv(tmp_path / "a.csv")
+    events, _ = table(tmp_path / "a.csv")
+    seen, expected = Counter(), []
+    for key in frame.select("ts", "stream", *extra).rows():
+        seen[key] += 1
+        expected.append(f"{key[0] * 1_000}#{seen[key]}".removesuffix("#1"))
+    assert events.id[~events.is_label].tolist() == expected

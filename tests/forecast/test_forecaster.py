@@ -150,3 +150,11 @@ def test_a_reading_sent_again_is_paired_as_before_and_not_learnt(cuts):
     made = Events.concat(parts)
     assert made.pair[made.is_label].tolist() == [1, 2, 2, 3, 4, 1, 5, 2]
     assert made.value[~made.is_label].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_predictions_made_at_one_time_have_distinct_ids():
+    events, forecaster = readings([1, 2, 3, 4]), Forecaster(settings())
+    events.id, events.ts = objects("7778"), np.array([7, 7, 7, 8])
+    forecaster.open(np.arange(1))
+    made, _ = forecaster.expand(events, np.zeros(4, int))
+    assert made.id[~made.is_label].tolist() == ["7", "7#2", "7#3", "8"]

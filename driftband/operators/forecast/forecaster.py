@@ -65,6 +65,7 @@ class Forecaster:
         readings = np.flatnonzero(is_reading)
         count = len(self._horizons)
         numbers, forecasts = np.empty(len(readings), np.uint64), np.empty((len(readings), count))
+        ties = np.empty(len(readings), np.int64)
         advance(
             self._model,
             self._streams,
@@ -75,6 +76,7 @@ class Forecaster:
             self._horizons,
             self._in_time,
             numbers,
+            ties,
             forecasts,
         )
         copies = 1 + count * is_reading
@@ -93,6 +95,9 @@ class Forecaster:
             if repeated is not None:
                 expanded.pair |= repeated[origins]
             expanded.pair[kept] = numbers
+            if len(tied := np.flatnonzero((ties > 1) & ~events.id_given[readings])):
+                ids = map("{}#{}".format, events.id[readings[tied]], ties[tied].tolist())
+                expanded.id[made[tied]] = objects(ids)[:, None]
             expanded.pair[made] = numbers[:, None] + self._horizons.astype(np.uint64)
         if count > 1:
             expanded.horizon = _filled(expanded.horizon, len(origins), None, object)

@@ -13,7 +13,7 @@ LAST, SEASONAL, AR, THETA = range(4)
 MAX_STEPS = 10_000
 
 # `fitted` counts the readings in the model, which starts again if it overflows; `readings` never does.
-STREAM = np.dtype([("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("last", "f8"), ("gap", "f8")])
+STREAM = np.dtype([("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("ties", "i8"), ("last", "f8"), ("gap", "f8")])
 
 
 class Model(NamedTuple):
@@ -39,13 +39,14 @@ def advance(
     horizons: np.ndarray,
     in_time: bool,
     numbers: np.ndarray,
+    ties: np.ndarray,
     forecasts: np.ndarray,
 ) -> None:
-    """Fills in each reading's number in its stream, from 1, and its forecast for each horizon."""
+    """Fills in each reading's number in its stream and among those at its time, from 1, and its forecasts."""
     for row in range(len(slots)):
         stream, fit = streams[slots[row]], fits[slots[row]]
         _learn(model, stream, fit, ts[row], values[row])
-        numbers[row] = stream.readings
+        numbers[row], ties[row] = stream.readings, stream.ties
         for column in range(len(horizons)):
             steps = _steps(horizons[column], stream.gap) if in_time else horizons[column]
             forecasts[row, column] = _forecast(model, stream, fit, steps)
@@ -64,6 +65,7 @@ def _learn(model: Model, stream: np.record, fit: np.ndarray, ts: int, value: flo
         autoregression.learn(fit, model.lags, stream.fitted, stream.last, value, model.memory)
     elif model.kind == THETA:
         theta.learn(fit, stream.fitted, value, model.memory)
+    stream.ties = stream.ties + 1 if ts == stream.ts else 1
     stream.readings += 1
     stream.fitted += 1
     stream.ts, stream.last = ts, value

@@ -13,6 +13,7 @@ from driftband.schemas.files.delay import LabelDelay
 from driftband.schemas.files.delimited import Delimited
 from driftband.schemas.files.jsonlines import JsonLines
 from driftband.schemas.files.layout import Layout, assumptions, known_names, side_layout, table_layout
+from driftband.schemas.files.occurrences import Occurrences
 from driftband.schemas.files.ordering import Sorter
 from driftband.schemas.files.parquet import MAGIC, Parquet
 from driftband.schemas.files.rows import RowReader
@@ -39,7 +40,10 @@ class Reader:
 
     def __iter__(self) -> Iterator[tuple[Events, list[Reject]]]:
         delay = LabelDelay(self._delay) if self._delay and self._layout.label else None
+        occurrences = Occurrences()
         for events, rejects in self._by_time():
+            if delay and self.timed:
+                occurrences.mark(events)
             if len(events) or rejects:
                 yield delay.apply(events) if delay else events, rejects
         if delay and len(last := delay.finish()):

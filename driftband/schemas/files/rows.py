@@ -45,7 +45,8 @@ class RowReader:
             events = events.take(~text)
         if self._layout.numeric:
             events.classes = None
-            events.id_given[:] = False  # each row of a table counts, whatever its id
+            if not self._layout.label:
+                events.id_given[:] = False  # each row of a table counts, whatever its id
         self._rows_before += len(block.table)
         events.position = block.lines[events.position]
         events.source = objects([self._source]).repeat(len(events))
