@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from driftband.errors import UserError
-from driftband.schemas.decoding.json import JsonParser
-from driftband.schemas.decoding.parser import Messages
-from driftband.schemas.decoding.tables import ObjectTable, Refusal
+from driftband.schemas.decoding.json import load_json
+from driftband.schemas.decoding.parser import Messages, Parser
+from driftband.schemas.decoding.tables import Refusal
 from driftband.schemas.files.blocks import Block, Flaw, Request
 from driftband.schemas.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
 from driftband.schemas.settings import Settings
@@ -51,12 +51,8 @@ def _block(
     messages = Messages(
         texts.cast(pl.Binary).to_list(), np.arange(len(texts)), texts.str.len_bytes().to_numpy()
     )
-    # With a wildcard the parser gives plain dicts, so that its tables can be put back into one.
-    tables = JsonParser(mapping, [*paths, ("*",)]).parse(messages, refusals) if len(texts) else []
+    table = Parser(mapping, list(paths)).load_all(load_json, messages, refusals)
     flaws += [Flaw(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
-    records = [record for table in tables for record in table.records]
-    origins = np.concatenate([np.arange(0), *(table.message for table in tables)])
-    order = np.argsort(origins, kind="stable")
-    table = ObjectTable(list(map(records.__getitem__, order.tolist())), np.arange(len(records)))
-    rows = lines[origins[order]]
+    rows = lines[table.message]
+    table.message, table.element = np.arange(len(table)), None
     return Block(table, rows["line"].to_numpy(), rows["text"].item, flaws, progress)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from driftband.errors import UserError
-from driftband.schemas.batches import NO_TIME, Events
+from driftband.schemas.batches import NO_TIME, Events, Source, objects
 from driftband.schemas.decoding import columns
 from driftband.schemas.files.blocks import Format, unpacked
 from driftband.schemas.files.delay import LabelDelay
@@ -34,6 +34,7 @@ class Reader:
 
     def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
         self.progress, self.timed = 0.0, layout.timed
+        self._source = Source(file=str(path))
         self.notes = assumptions(path, file, layout)
         self.readings_only = delay is not None and layout.label is None
         self._path, self._file, self._layout, self._delay = path, file, layout, delay
@@ -42,6 +43,7 @@ class Reader:
         delay = LabelDelay(self._delay) if self._delay and self._layout.label else None
         occurrences = Occurrences()
         for events, rejects in self._by_time():
+            events.source = objects([self._source]).repeat(len(events))
             if delay and self.timed:
                 occurrences.mark(events)
             if len(events) or rejects:
@@ -50,7 +52,7 @@ class Reader:
             yield last, []
 
     def _by_time(self) -> Iterator[tuple[Events, list[Reject]]]:
-        rows, anything = RowReader(self._path, self._layout), False
+        rows, anything = RowReader(self._source, self._layout), False
         sorter = None if self._is_in_order() else Sorter()
         for block in self._file.blocks(self._layout.request):
             events, rejects = rows.read(block)

@@ -1,20 +1,19 @@
 """A block of rows to events and rejects, by the mapping and the rules that messages go through."""
 
-from pathlib import Path
-
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events, Source, objects
-from driftband.schemas.decoding import columns
+from driftband.schemas.batches import NO_TIME, Events, Source
+from driftband.schemas.decoding import Decoder, columns
 from driftband.schemas.decoding.mapping import Mapping
-from driftband.schemas.decoding.reader import SideReader
 from driftband.schemas.decoding.tables import Envelopes, Table
 from driftband.schemas.events import Label
 from driftband.schemas.files.blocks import Block
 from driftband.schemas.files.layout import Layout
 from driftband.schemas.limits import MAX_QUOTED_BYTES
 from driftband.schemas.notices import Reject
+from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import split_path
+from driftband.schemas.times import TimeRule
 
 _Refused = list[tuple[int, str, str | None]]  # row, reason, stream
 _ONE_STREAM = b"default"
@@ -24,10 +23,13 @@ _NO_NUMBER = "Input should be a number"
 class RowReader:
     """One pass over one file. Without a time column, a row's time is its number in milliseconds."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self._layout, self._source = layout, Source(file=str(path))
-        self._mapping = Mapping(layout.request.mapping, layout.request.side)
-        self._reader = SideReader(self._mapping)
+    def __init__(self, source: Source, layout: Layout) -> None:
+        self._layout, self._source = layout, source
+        _, side, mapping = layout.request
+        self._decoder = Decoder(
+            Settings.model_validate({side: mapping.model_copy(update={"format": "json"})}), [side]
+        )
+        self._times, self._label = TimeRule(mapping), Mapping(mapping, side).named("value", layout.label)
         self._rows_before = 0
 
     def read(self, block: Block) -> tuple[Events, list[Reject]]:
@@ -38,7 +40,7 @@ class RowReader:
             events.pair = (events.position + (self._rows_before + 1)).astype(np.uint64)
             events = self._with_labels(events, block.table, self._layout.label, refused)
         if self._layout.numeric and (text := events.is_label & np.isnan(events.value)).any():
-            reason = f"{self._mapping.named('value', self._layout.label)}: {_NO_NUMBER}"
+            reason = f"{self._label}: {_NO_NUMBER}"
             refused += zip(
                 events.position[text].tolist(), [reason] * text.sum(), events.stream[text], strict=True
             )
@@ -49,24 +51,14 @@ class RowReader:
                 events.id_given[:] = False  # each row of a table counts, whatever its id
         self._rows_before += len(block.table)
         events.position = block.lines[events.position]
-        events.source = objects([self._source]).repeat(len(events))
         return events, self._rejects(block, refused)
 
     def _decode(self, table: Table, refused: _Refused) -> Events:
-        mapping, size = self._mapping, len(table)
-        keys = None if mapping.settings.stream else [_ONE_STREAM] * size
-        envelopes = Envelopes(keys, lambda: np.arange(size) + self._rows_before)
-        if mapping.settings.when:
-            table = table.take(np.flatnonzero(mapping.wanted(table, envelopes)))
-        if mapping.has_series and len(table):
-            filled = mapping.filled(table, envelopes)
-            refused += [(row, mapping.no_value, None) for row in table.message[~filled].tolist()]
-            table = table.take(np.flatnonzero(filled))
-        if not len(table):
-            return Events.empty()
-        events, _, refusals = self._reader.read(table, envelopes)
+        keys = None if self._layout.request.mapping.stream else [_ONE_STREAM] * len(table)
+        envelopes = Envelopes(keys, lambda: np.arange(len(table)) + self._rows_before)
+        events, refusals = self._decoder.from_table(table, envelopes)
         refused += [(refusal.message, refusal.reason, refusal.stream) for refusal in refusals]
-        return events.take(np.argsort(events.position, kind="stable")) if mapping.has_series else events
+        return events
 
     def _with_labels(self, predictions: Events, table: Table, source: str, refused: _Refused) -> Events:
         if (column := table.column(split_path(source))) is None:
@@ -78,8 +70,8 @@ class RowReader:
             labelled &= ~typed.absent[rows]
         if typed.invalid is not None:
             for at in np.flatnonzero(labelled & typed.invalid[rows]).tolist():
-                problem = columns.problem(Label, "value", column.values[rows[at]], self._reader.times)
-                refused.append((rows[at], f"value ({source}): {problem}", predictions.stream[at]))
+                problem = columns.problem(Label, "value", column.values[rows[at]], self._times)
+                refused.append((rows[at], f"{self._label}: {problem}", predictions.stream[at]))
             labelled &= ~typed.invalid[rows]
         known = self._known(table, predictions, labelled, refused)
         copies = labelled + 1
@@ -101,11 +93,11 @@ class RowReader:
         source = self._layout.label_ts
         if source is None or (column := table.column(split_path(source))) is None:
             return None
-        typed = columns.times(column, self._reader.times)
+        typed = columns.times(column, self._times)
         if typed.invalid is not None:
             for at in np.flatnonzero(labelled & typed.invalid[predictions.position]).tolist():
                 row, labelled[at] = predictions.position[at], False
-                problem = columns.problem(Label, "ts", column.values[row], self._reader.times)
+                problem = columns.problem(Label, "ts", column.values[row], self._times)
                 refused.append((row, f"ts ({source}): {problem}", predictions.stream[at]))
         return typed.values
 
