@@ -1,4 +1,4 @@
-"""Alerts on the Numenta Anomaly Benchmark, with a last-value forecast and default settings.
+"""Alerts on the Numenta Anomaly Benchmark, with a last-value forecast.
 
 uv run bench/nab.py DATA/nab [--plot FILE.png]; a plot needs `uv run --with matplotlib`.
 """
@@ -29,10 +29,11 @@ def read_series(folder):
             yield file.stem, table[1:], np.array(windows, "datetime64[ms]").astype(np.int64).reshape(-1, 2)
 
 
-def replay(table):
+def replay(table, sensitivity):
     with tempfile.TemporaryDirectory() as scratch:
         table.write_parquet(f"{scratch}/nab.parquet")
         command = [sys.executable, "-m", "driftband", "replay", f"{scratch}/nab.parquet", "--out", scratch]
+        command += ["--set", f"alerts.false_alarms_per_million={sensitivity}"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return [json.loads(line) for line in Path(scratch, "alerts.jsonl").read_text().splitlines()]
 
@@ -70,9 +71,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--sensitivity", type=float, default=1.0, help="false alarms per million labels")
     arguments = parser.parse_args()
     series = list(read_series(arguments.folder))
-    found = incidents(replay(pl.concat(table for _, table, _ in series)))
+    found = incidents(replay(pl.concat(table for _, table, _ in series), arguments.sensitivity))
     print("| Series | Labels | Windows | With an alert | Alerts outside |\n| --- | --- | --- | --- | --- |")
     totals, covered = np.zeros(4, int), 0
     for name, table, windows in series:
