@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import bytewax.operators as op
 from bytewax.dataflow import Stream, operator
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
-from driftband.operators.merge import in_time_order
-from driftband.operators.shard import SHARDS, Shard, route
-from driftband.operators.shard.routing import SHARD_KEYS
-from driftband.schemas.batches import Clock, Events, Results
-from driftband.schemas.decoding import Decoder
+from driftband.operators.arrivals import Arrival, Arrivals, Work
+from driftband.operators.shard import Shard
+from driftband.operators.shard.routing import SHARD_KEYS, SHARDS
+from driftband.schemas.batches import Results
 from driftband.schemas.encoding import plain_events
-from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 from driftband.schemas.stored import seal, unseal
+
+# A batch costs about a millisecond however small it is, so a quick trickle of items is gathered first.
+_GATHER_ITEMS, _GATHER_TIME = 8_192, timedelta(milliseconds=10)
 
 
 @dataclass(frozen=True)
@@ -29,65 +31,72 @@ class Calibrated:
     rejects: Stream[Any]
 
 
-class _WakeUp(DynamicSource[None]):
-    """One item at every start.
+class _WakeUp(DynamicSource[Any]):
+    """Touches every key at every start.
 
     After a crash Bytewax may keep a snapshot from an epoch that never completed. Unless that key is written again
     at once, a later restart loads it beside older offsets and applies input twice.
     """
 
-    def build(self, step_id: str, worker_index: int, worker_count: int) -> StatelessSourcePartition[None]:
-        return _Once([None] if worker_index == 0 else [])
+    local_key = SHARD_KEYS[0]
+
+    def build(self, step_id: str, worker_index: int, worker_count: int) -> StatelessSourcePartition[Any]:
+        self.local_key = SHARD_KEYS[worker_index % SHARDS]
+        return _Once([(key, None) for key in SHARD_KEYS] if worker_index == 0 else [])
 
 
-class _Once(StatelessSourcePartition[None]):
-    def __init__(self, items: list[None]) -> None:
+class _Once(StatelessSourcePartition[Any]):
+    def __init__(self, items: list[Any]) -> None:
         self._batches = iter([items])
 
-    def next_batch(self) -> list[None]:
+    def next_batch(self) -> list[Any]:
         return next(self._batches)
 
 
-class _StoredShard(op.StatefulBatchLogic[tuple[int, Any], Results, Any]):
+class _Gather(op.StatefulBatchLogic[Arrival | None, list[list[Arrival]], Any]):
+    def __init__(self, stored: list[list[Arrival]] | None) -> None:
+        self._rounds, self._items = stored or [], 0
+        self._due = datetime.now(UTC) if stored else None
+
+    def on_batch(self, values: list[Arrival | None]) -> tuple[Iterable[list[list[Arrival]]], bool]:
+        self._rounds.append([arrival for arrival in values if arrival])
+        self._items += sum(len(items) for _, items in self._rounds[-1])
+        if None in values:
+            self._rounds.append([])
+        if self._items >= _GATHER_ITEMS or None in values:
+            return self.on_notify()
+        self._due = self._due or datetime.now(UTC) + _GATHER_TIME
+        return (), self.RETAIN
+
+    def on_notify(self) -> tuple[Iterable[list[list[Arrival]]], bool]:
+        rounds, self._rounds, self._items, self._due = self._rounds, [], 0, None
+        return [rounds] if rounds else [], self.RETAIN
+
+    on_eof = on_notify
+
+    def notify_at(self) -> datetime | None:
+        return self._due
+
+    def snapshot(self) -> Any:
+        return list(self._rounds)
+
+
+class _StoredShard(op.StatefulBatchLogic[Work, Results, Any]):
     def __init__(self, settings: Settings, stored: Any) -> None:
         self._settings, self._shard = settings, None
         if stored is not None:
             index, snapshot = unseal(stored, "the recovery store")
             self._shard = Shard(index, settings, snapshot)
 
-    def on_batch(self, values: list[tuple[int, Any]]) -> tuple[Iterable[Results], bool]:
-        self._shard = shard = self._shard or Shard(values[0][0], self._settings)
-        events = in_time_order([item for _, item in values if isinstance(item, Events)])
-        clocks = [item for _, item in values if isinstance(item, Clock)]
-        results = [shard.process(events, clocks[0] if clocks else None)]
-        results += [shard.process(Events.empty(), clock) for clock in clocks[1:]]
-        results[0].rejects += [item for _, item in values if isinstance(item, Reject)]
+    def on_batch(self, values: list[Work]) -> tuple[Iterable[Results], bool]:
+        self._shard = shard = self._shard or Shard(values[0].shard, self._settings)
+        results = [shard.process(work.events, work.clock) for work in values]
+        for found, work in zip(results, values, strict=True):
+            found.rejects += work.rejects
         return results, self.RETAIN
 
     def snapshot(self) -> Any:
         return self._shard and seal((self._shard.index, self._shard.snapshot()))
-
-
-def _to_shards(decoder: Decoder | None, items: list[Any]) -> Iterator[tuple[str, tuple[int, Any]]]:
-    batches, plain, keys = [], [], []
-    for item in items:
-        if type(item) is dict:
-            plain.append(item)
-            keys.append(None)
-        elif isinstance(item, Events):
-            batches.append(item)
-        elif decoder is None or isinstance(item, Clock):
-            yield from ((SHARD_KEYS[shard], (shard, item)) for shard in range(SHARDS))
-        else:
-            key, event = item if isinstance(item, tuple) and len(item) == 2 else (None, item)
-            plain.append(event)
-            keys.append(key)
-    if decoder and plain:
-        events, rejects = decoder.from_objects(plain, keys)
-        batches.append(events)
-        yield from ((SHARD_KEYS[0], (0, reject)) for _, reject in rejects)
-    for events in batches:
-        yield from ((SHARD_KEYS[shard], (shard, part)) for shard, part in route(events))
 
 
 @operator
@@ -107,18 +116,11 @@ def calibrate(
     Intervals and outcomes come out as dicts, or as column batches with `batches=True`. Alerts and rejects are
     dicts either way. State takes part in Bytewax's recovery.
     """
-    chosen = settings or Settings()
+    chosen, wake_up = settings or Settings(), _WakeUp()
+    arrivals = Arrivals(chosen)
 
-    def parcels(name: str, up: Stream[Any], decoder: Decoder | None) -> Stream[Any]:
-        return op.flat_map_batch(f"route_{name}", up, lambda items: _to_shards(decoder, items))
-
-    routed = op.merge(
-        "merge",
-        parcels("predictions", predictions, Decoder(chosen, ["predictions"])),
-        parcels("labels", labels, Decoder(chosen, ["labels"])),
-        parcels("wake_up", op.input("wake_up", predictions.flow(), _WakeUp()), None),
-    )
-    results = op.stateful_batch("shards", routed, lambda stored: _StoredShard(chosen, stored))
+    def keyed_work(gathered: tuple[str, list[list[Arrival]]]) -> Iterator[tuple[str, Work]]:
+        return ((SHARD_KEYS[work.shard], work) for work in arrivals.split(gathered[1]))
 
     def columns(found: list[Any]) -> list[Any]:
         return found if batches else [event for batch in found for event in plain_events(batch)]
@@ -126,6 +128,14 @@ def calibrate(
     def notices(found: list[Any]) -> list[Any]:
         return [notice.model_dump(exclude_none=True) for notice in found]
 
+    merged = op.merge(
+        "merge",
+        op.flat_map_batch("predictions", predictions, lambda items: [(wake_up.local_key, (False, items))]),
+        op.flat_map_batch("labels", labels, lambda items: [(wake_up.local_key, (True, items))]),
+        op.input("wake_up", predictions.flow(), wake_up),
+    )
+    work = op.flat_map("route", op.stateful_batch("gather", merged, _Gather), keyed_work)
+    results = op.stateful_batch("shards", work, lambda stored: _StoredShard(chosen, stored))
     return Calibrated(
         op.flat_map("intervals", results, lambda keyed: columns(keyed[1].intervals)),
         op.flat_map("outcomes", results, lambda keyed: columns(keyed[1].chosen_outcomes(chosen.outcomes))),

@@ -1,8 +1,7 @@
 """Merges inputs that are each in time order, giving the same order however they arrive in chunks.
 
-The *frontier* is the time that the slowest unfinished input has reached; only rows before it are released. Wherever
-a time decides something, the safer of it and its predecessor is used, so one wild timestamp neither stalls its
-input nor drags its neighbours along.
+The *frontier* is the time that the slowest unfinished input has reached; only rows before it are released. Each time
+is checked against its neighbours, so one wild timestamp neither stalls its input nor drags other rows along.
 """
 
 from collections import deque
@@ -31,16 +30,17 @@ class Backlog:
         self.at_end = False
         self.rows = 0
         self.reached = NO_TIME
-        self._last = NO_TIME
+        self._last_two = [NO_TIME, NO_TIME]
         self._chunks: deque[_Chunk] = deque()
 
     def push(self, events: Events, places: np.ndarray) -> None:
         if not len(events):
             return
-        before = np.concatenate([[self._last], events.ts[:-1]])
-        due = np.maximum(events.ts, before)
-        self._last = int(events.ts[-1])
-        self.reached = min(self._last, int(before[-1]))
+        times = np.concatenate([self._last_two, events.ts])
+        # A row earlier than both rows before it waits for its predecessor.
+        due = np.where(events.ts < times[:-2], np.maximum(events.ts, times[1:-1]), events.ts)
+        self._last_two = times[-2:].tolist()
+        self.reached = min(self._last_two)
         self._chunks.append(_Chunk(events, places, due, int(due.min())))
         self.rows += len(events)
 

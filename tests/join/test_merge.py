@@ -48,6 +48,6 @@ def test_one_wild_time_moves_no_other_record_far(wild_ms, seed):
     inputs = [[make(f"{make.__name__}{n}", n) for n in range(400)] for make in (label, prediction)]
     expected = exact_order(inputs)
     inputs[seed % 2].insert(100, label("wild", wild_ms))
-    order, _ = merge(inputs, random.Random(seed))
+    order, _ = merge(inputs, random.Random(seed), largest_chunk=3)
     order.remove("wild")
     assert order == expected

@@ -32,7 +32,9 @@ def traffic(first, last, streams=12, breaks_at=None):
         for number in range(streams):
             event = {"stream": f"sensor-{number}", "id": step, "ts": START_MS + step * 1_000}
             sides["predictions"].append(event | {"value": 20.0})
-            sides["labels"].append(event | {"ts": event["ts"] + 1_000, "value": 20 + round(noise[number], 3)})
+            sides["labels"].append(
+                event | {"ts": event["ts"] + 1_000, "value": 20 + round(float(noise[number]), 3)}
+            )
     return sides
 
 

@@ -1,0 +1,115 @@
+"""Fresh topics, a load, and a timed process."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from typing import NamedTuple
+
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from bench.traffic import Shape, pairs
+
+DRIFTBAND = [sys.executable, "-m", "driftband"]
+ROLES = ("predictions", "labels", "intervals", "outcomes", "alerts", "rejects")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+
+
+def measure(command, watch=None):
+    """Run to the end. `watch(pid)` is called twice a second."""
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        while not (ended := os.wait4(process.pid, os.WNOHANG if watch else 0))[0]:
+            watch(process.pid)
+            time.sleep(0.5)
+        seconds, (_, status, usage) = time.perf_counter() - started, ended
+        if status:
+            log.seek(0)
+            raise RuntimeError(f"{command} failed: {log.read()[-2000:].decode()}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def rival(name, pipeline, size):
+    python = [sys.executable]
+    if name == "quix":  # it pins older libraries, so it gets an environment of its own
+        python = ["uv", "run", "--quiet", "--isolated", "--no-project", "--with", "quixstreams", "python"]
+    return [*python, "-m", f"bench.rivals.{name}", pipeline.brokers, pipeline.name, str(size)]
+
+
+class Pipeline(contextlib.AbstractContextManager):
+    def __init__(self, brokers, shape=Shape()):  # noqa: B008
+        self.brokers, self.shape, self.name = brokers, shape, f"bench-{uuid.uuid4().hex[:8]}"
+        self.topics = {role: f"{self.name}.{role}" for role in ROLES}
+        self._folder, client = tempfile.TemporaryDirectory(), {"bootstrap.servers": brokers, "log_level": 0}
+        self.folder, self.admin = Path(self._folder.name), AdminClient(client)
+        counts = dict(zip(ROLES, shape.partitions, strict=False))
+        for created in self.admin.create_topics(
+            [NewTopic(t, counts.get(r, 4)) for r, t in self.topics.items()]
+        ).values():
+            created.result()
+        tuning = {"compression.type": "lz4", "linger.ms": 20, "queue.buffering.max.messages": 0}
+        self.producer = Producer(
+            client | tuning | {"partitioner": "murmur2_random", "enable.idempotence": True}
+        )
+        settings = {"name": self.name, "kafka.brokers": brokers, "state.dir": str(self.folder / "state")}
+        settings |= {f"topics.{role}": topic for role, topic in self.topics.items()} | shape.settings
+        config = self.folder / "driftband.toml"
+        config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+        self.run = [*DRIFTBAND, "run", "--config", str(config)]
+        self.catch_up = [*self.run, "--until-caught-up"]
+
+    def load(self, first, last, sides=ROLES[:2]):
+        for start in range(first, last, 200_000):
+            frames = pairs(start, min(start + 200_000, last), self.shape.streams, self.shape.skewed)
+            for side in sides:
+                keys, values = self.shape.encode(frames[side == "labels"], side == "labels")
+                for key, value in zip(keys, values, strict=True):
+                    self.producer.produce(self.topics[side], value, key)
+            assert self.producer.flush(120) == 0
+
+    def count(self, role):
+        ends = self.admin.list_offsets(
+            {TopicPartition(self.topics[role], n): OffsetSpec.latest() for n in range(4)}
+        )
+        return sum(end.result().offset for end in ends.values())
+
+    def __exit__(self, *_):
+        own = [topic for topic in self.admin.list_topics(timeout=30).topics if self.name in topic]
+        for deleted in self.admin.delete_topics(own).values():
+            deleted.result()
+        self._folder.cleanup()
+
+
+def resident_mb(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def cpu_seconds(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextlib.contextmanager
+def serving(command):
+    """A process that has said it is running."""
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(command, stderr=log)
+        try:
+            while b"running" not in (text := Path(log.name).read_bytes()):
+                assert process.poll() is None, text
+                time.sleep(0.05)
+            yield process
+        finally:
+            process.kill()
+            process.wait()

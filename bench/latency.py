@@ -1,0 +1,73 @@
+"""From producing a prediction to consuming its interval, at a steady rate, snapshots included."""
+
+import gc
+import time
+
+import numpy as np
+import orjson
+from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+
+from bench.harness import Pipeline, cpu_seconds, measure, rival, serving
+from bench.traffic import LABEL_DELAY_MS, START_MS, Shape, as_json, pairs
+
+RATE, SECONDS, SETTLE_SECONDS = 10_000, 40, 3
+
+
+def latencies_ms(pipeline, first):
+    count, topics = RATE * SECONDS, pipeline.topics
+    (keys, predictions), (_, labels) = (
+        as_json(f, None) for f in pairs(first, first + count, pipeline.shape.streams)
+    )
+    client = {"bootstrap.servers": pipeline.brokers, "log_level": 0}
+    producer = Producer(
+        client | {"linger.ms": 0, "enable.idempotence": True, "partitioner": "murmur2_random"}
+    )
+    consumer = Consumer(
+        client | {"group.id": "latency", "enable.auto.commit": False, "fetch.wait.max.ms": 100}
+    )
+    consumer.assign([TopicPartition(topics["intervals"], n, OFFSET_END) for n in range(4)])
+    for side in ("predictions", "labels"):
+        producer.list_topics(topics[side], timeout=10)
+    consumer.poll(2)
+    sent_at, arrivals, sent, received = np.zeros(count), [], 0, 0
+    gc.disable()
+    started = time.perf_counter()
+    while received < count and (now := time.perf_counter()) < started + 2 * SECONDS:
+        due = min(count, int((now - started) * RATE))
+        sent_at[sent:due] = now
+        for n in range(sent, due):
+            producer.produce(topics["predictions"], predictions[n], keys[n])
+            if (known := n - LABEL_DELAY_MS) >= 0:
+                producer.produce(topics["labels"], labels[known], keys[known])
+        sent = due
+        producer.poll(0)
+        values = [message.value() for message in consumer.consume(10_000, 0.002)]
+        arrivals.append((time.perf_counter(), values))
+        received += len(values)
+    gc.enable()
+    consumer.close()
+    assert received == count
+    found = [
+        (at, orjson.loads(value)["ts"] - START_MS - first) for at, values in arrivals for value in values
+    ]
+    return np.array([(at - sent_at[n]) * 1e3 for at, n in found if n >= RATE * SETTLE_SECONDS])
+
+
+def rows(brokers):
+    for what, streams, target in (
+        ("Latency at 10,000 pairs/s, 1,000 streams", 1_000, "median 15 ms, 99th percentile 75 ms"),
+        ("The same with 100,000 streams", 100_000, ""),
+        ("The same through a bare relay", 0, ""),
+    ):
+        with Pipeline(brokers, Shape(streams=streams or 1_000)) as pipeline:
+            if streams:
+                pipeline.load(0, 500_000)
+                measure(pipeline.catch_up)
+            with serving(pipeline.run if streams else rival("bare", pipeline, 10**9)) as process:
+                median, tail = np.percentile(latencies_ms(pipeline, 500_000), [50, 99])
+                yield what, target, f"median {median:.1f} ms, 99th percentile {tail:.0f} ms"
+                if target:
+                    time.sleep(2)
+                    before = cpu_seconds(process.pid)
+                    time.sleep(10)
+                    yield "Idle", "under 10% of a core", f"{(cpu_seconds(process.pid) - before) / 10:.1%}"

@@ -1,0 +1,95 @@
+"""`calibrate` inside a user's own dataflow."""
+
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+
+import bytewax.operators as op
+import pytest
+from bytewax.dataflow import Dataflow
+from bytewax.recovery import RecoveryConfig, init_db_dir
+from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
+
+import driftband
+from driftband.operators.shard.routing import SHARD_KEYS
+from driftband.schemas.decoding import Decoder
+from tests.pipeline.rig import canonical, traffic
+
+SETTINGS = driftband.Settings(outcomes="all")
+ROLES = ("intervals", "outcomes", "alerts", "rejects")
+
+
+def calibrated(sides, batch_size=1, execute=run_main, **options):
+    flow, found = Dataflow("user"), {role: [] for role in ROLES}
+    ups = [op.input(side, flow, TestingSource(items, batch_size)) for side, items in sides.items()]
+    streams = driftband.calibrate("bands", *ups, SETTINGS, **options)
+    for role, sink in found.items():
+        op.output(role, getattr(streams, role), TestingSink(sink))
+    execute(flow)
+    return found
+
+
+def test_dicts_models_pairs_and_batches_give_the_same():
+    sides = traffic(0, 400, streams=3, breaks_at=330)
+    kinds = {"predictions": driftband.Prediction, "labels": driftband.Label}
+    expected = calibrated(sides, batch_size=10**6)
+    assert len(expected["intervals"]) == len(expected["outcomes"]) == 1_200
+    assert {alert["stream"] for alert in expected["alerts"]} == {"sensor-0"}
+    for convert in (
+        lambda side, events: [kinds[side](**event) for event in events],
+        lambda _, events: [(e["stream"], {k: v for k, v in e.items() if k != "stream"}) for e in events],
+        lambda side, events: [Decoder(SETTINGS, [side]).from_objects(events)[0]],
+    ):
+        found = calibrated({side: convert(side, events) for side, events in sides.items()}, batch_size=10**6)
+        assert {role: canonical(found[role]) for role in ROLES} == {
+            role: canonical(expected[role]) for role in ROLES
+        }
+
+
+def test_items_one_at_a_time_give_what_one_batch_gives():
+    sides = traffic(0, 300, streams=1)
+    assert calibrated(sides)["intervals"] == calibrated(sides, batch_size=10**6)["intervals"]
+
+
+def test_column_batches_out():
+    batches = calibrated(traffic(0, 50), batch_size=100, batches=True)["intervals"]
+    assert sum(len(batch.lower) for batch in batches) == 600
+
+
+def test_a_bad_item_is_rejected_alone():
+    sides = traffic(0, 5, streams=1)
+    sides["predictions"] += [{"stream": "s", "id": 1, "ts": 1, "value": float("nan")}, None, 7]
+    found = calibrated(sides)
+    assert (len(found["rejects"]), len(found["intervals"])) == (3, 5)
+
+
+def test_state_survives_a_stop_and_an_abort(tmp_path):
+    init_db_dir(tmp_path, 1)
+    sides = traffic(0, 120, streams=4)
+    expected = calibrated(sides, batch_size=4)["intervals"]
+    sides["predictions"].insert(200, TestingSource.EOF())
+    sides["labels"].insert(200, TestingSource.EOF())
+    sides["predictions"].insert(401, TestingSource.ABORT())
+    options = {"epoch_interval": timedelta(0), "recovery_config": RecoveryConfig(tmp_path)}
+    runs = [calibrated(sides, 4, lambda flow: run_main(flow, **options))["intervals"] for _ in range(3)]
+    assert all(runs)
+    assert set(canonical(event for run in runs for event in run)) == set(canonical(expected))
+
+
+@pytest.mark.parametrize("workers", [2, 3, 8])
+def test_shard_keys_land_on_workers_in_turn(workers):
+
+    flow, threads = Dataflow("keys"), {}
+    keyed = op.input("in", flow, TestingSource([(key, None) for key in SHARD_KEYS]))
+    named = op.stateful_map("where", keyed, lambda state, _: (state, threading.get_ident()))
+    op.inspect("out", named, lambda _, item: threads.update([item]))
+    cluster_main(flow, [], 0, worker_count_per_proc=workers)
+    landed = [threads[key] for key in SHARD_KEYS]
+    assert len(set(landed)) == workers
+    assert landed == [landed[shard % workers] for shard in range(len(landed))]
+
+
+def test_the_core_imports_without_the_engine_or_kafka():
+    code = "import sys, driftband.operators.shard; print(*{'bytewax', 'confluent_kafka', 'polars'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
