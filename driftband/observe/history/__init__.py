@@ -3,9 +3,8 @@
 import itertools
 import operator
 import threading
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,13 @@ _FLUSH_BATCHES = 64
 def hashes(streams: np.ndarray) -> np.ndarray:
     """Rows name their stream by hash, so that no table of names has to be kept or evicted from."""
     return np.fromiter(map(hash, streams.tolist()), np.int64, len(streams))
+
+
+class _Variant(NamedTuple):
+    model: str | None
+    horizon: int | float | str | None
+    level: float
+    classes: bool
 
 
 @dataclass(slots=True)
@@ -47,7 +53,8 @@ class History:
     def __init__(self, room: int, recent_share: float) -> None:
         self._room, self._recent_share = room, recent_share
         self._rows, self._used = np.zeros(0, ROW), 0
-        self._variants: defaultdict[tuple[Any, ...], int] = defaultdict(itertools.count().__next__)
+        self._variants: list[_Variant] = []
+        self._numbers: dict[tuple[Any, ...], int] = {}
         self._pending: list[_Queued] = []
         self._pending_rows = 0
         self._fired: list[int] = []
@@ -76,13 +83,15 @@ class History:
 
     def series(self, rows: np.ndarray) -> list[dict[str, Any]]:
         """One stream's rows as the page draws them: columns for each model, horizon and level."""
-        with self._lock:
-            variants = list(self._variants)
-        return [
-            dict(zip(("model", "horizon", "level", "classes"), variants[variant], strict=True))
-            | _columns(rows[rows["variant"] == variant])
-            for variant in sorted(set(rows["variant"].tolist()))
-        ]
+        rows = rows[np.argsort(rows["variant"], kind="stable")]
+        groups = np.split(rows, np.flatnonzero(np.diff(rows["variant"])) + 1) if len(rows) else []
+        return [self._variants[group["variant"][0]]._asdict() | _columns(group) for group in groups]
+
+    def _number(self, variant: tuple[Any, ...]) -> int:
+        if variant not in self._numbers:
+            self._numbers[variant] = len(self._variants)
+            self._variants.append(_Variant(*variant))
+        return self._numbers[variant]
 
     def _flush(self) -> None:
         if not self._pending_rows:
@@ -120,13 +129,13 @@ class History:
         plain = batch.model is None and batch.horizon is None and batch.classes is None
         if plain:
             for level in batch.level[:1] if np.ptp(batch.level) == 0 else np.unique(batch.level):
-                rows["variant"][batch.level == level] = self._variants[None, None, float(level), False]
+                rows["variant"][batch.level == level] = self._number((None, None, float(level), False))
         else:
             names = (
                 itertools.repeat(None) if c is None else c.tolist() for c in (batch.model, batch.horizon)
             )
             variants = zip(*names, batch.level.tolist(), is_set.tolist(), strict=False)
-            rows["variant"] = np.fromiter(map(self._variants.__getitem__, variants), np.int32, len(rows))
+            rows["variant"] = np.fromiter(map(self._number, variants), np.int32, len(rows))
 
 
 def _columns(rows: np.ndarray) -> dict[str, np.ndarray]:
