@@ -79,6 +79,25 @@ def test_total_silence_fires_from_the_clock_alone_and_resolves():
     assert (ending.state, ending.alert_id) == ("resolved", alert.alert_id)
 
 
+def test_a_few_seconds_of_traffic_show_a_rhythm():
+    monitor, times = watcher(), np.arange(60) / 20
+    assert story(live(monitor, records(times, times), range(60))) == [("firing", "warning", "stopped")]
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_one_topic_read_ahead_of_the_other_is_quiet_while_live(labels_first):
+    monitor, second = watcher(), np.repeat([False, True], 20)
+    for poll in range(300):
+        ts = START + np.tile(np.arange(20 * poll, 20 * poll + 20), 2) * 60 * SECOND
+        clock = Clock(START + poll * SECOND // 10, live=poll % 3 == 0)
+        assert not replay(monitor, (np.zeros(40, np.int32), ts, second ^ labels_first, second), clock)
+
+
+def test_a_backlog_reports_what_a_replay_does():
+    rows = records(np.arange(3000), np.r_[1:1000, 2000:3000])
+    assert replay(watcher(), rows, Clock(START + DAY, False)) == replay(watcher(), rows) != []
+
+
 def test_a_backlog_and_a_restart_are_not_silence():
     monitor = watcher()
     replay(monitor, steady(0, 100), Clock(START + DAY, False))

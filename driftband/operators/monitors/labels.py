@@ -18,7 +18,7 @@ from driftband.schemas.batches import Clock
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings.alerts import AlertSettings
 
-_BURST = 5.0  # seconds; matches that span less show no rhythm yet
+_BACKLOG_NS = 30_000_000_000  # behind for this long, the pipeline is in a backlog and not just busy
 _SWEEP = 0.5  # seconds between looks for silent streams
 _RULES = np.dtype(
     [
@@ -27,10 +27,10 @@ _RULES = np.dtype(
         ("min_silence", "f8"),
         ("max_silence", "f8"),
         ("page_silence", "f8"),
-        ("burst", "f8"),
         ("unmatched_labels", "f8"),
         ("now", "f8"),  # watched time
         ("watched", "i8"),  # streams
+        ("live", "?"),
     ]
 )
 
@@ -77,10 +77,10 @@ class LabelMonitor:
             settings.min_silence.total_seconds(),
             settings.max_silence.total_seconds() if settings.max_silence else math.inf,
             settings.page_silence.total_seconds(),
-            min(_BURST, settings.min_silence.total_seconds()),
             settings.unmatched_labels,
             0.0,
             0,
+            False,
         )
         self._used = len(snapshot["streams"]) if snapshot else 0
         self._streams = np.zeros(self._used, MATCHING)
@@ -88,10 +88,10 @@ class LabelMonitor:
         # Apart from the rest, so that a sweep reads little. Zero makes the first sweep set it.
         self._due = np.zeros(self._used)
         self._now = self._swept = 0.0
-        self._live_at: int | None = None  # the last reading of the clock, if it was live
+        self._live_at, self._was_live = 0, False  # the last live reading, and whether none has followed
         if snapshot:
             self._streams[:], self._rhythms[:] = snapshot["streams"], snapshot["rhythms"]
-            self._now, self._swept, self._live_at = snapshot["clock"]
+            self._now, self._swept, self._live_at, self._was_live = snapshot["clock"]
             self._rules["now"], self._rules["watched"] = self._now, np.count_nonzero(self._streams["records"])
         self._incidents = Incidents(settings.kinds, snapshot["incidents"] if snapshot else [])
 
@@ -135,11 +135,12 @@ class LabelMonitor:
         return alerts
 
     def _advance(self, clock: Clock) -> None:
-        if clock.live and not clock.resumed and self._live_at is not None:
+        if clock.live and not clock.resumed and self._was_live:
             before, after = self._active(np.array([self._live_at, clock.wall])).tolist()
             self._now += max(after - before, 0) / 1e9
             self._rules["now"] = self._now
-        self._live_at = clock.wall if clock.live else None
+        self._live_at, self._was_live = clock.wall if clock.live else self._live_at, clock.live
+        self._rules["live"] = clock.wall - self._live_at < _BACKLOG_NS
 
     def _announce(self, slot: int, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
         stream = self._streams[slot]
@@ -161,6 +162,6 @@ class LabelMonitor:
         return {
             "streams": self._streams[: self._used].copy(),
             "rhythms": self._rhythms[: self._used].copy(),
-            "clock": [self._now, self._swept, self._live_at],
+            "clock": [self._now, self._swept, self._live_at, self._was_live],
             "incidents": self._incidents.snapshot(),
         }

@@ -19,6 +19,7 @@ SILENT, NEVER_JOINED, FEW_MATCH = range(3)
 
 _ROUND = 50  # matches expected in a round
 _LEAST_PREDICTIONS = 10
+_JOIN_WAIT = 5.0  # seconds
 
 MATCHING = np.dtype(
     [
@@ -125,12 +126,17 @@ def judge_silence(stream: Any, rhythm: Any, rules: Any) -> float:
     limit, alarm, cause = silence_limit(rhythm, rules.warning, rules), WARNING, SILENT
     plenty = stream.unmatched[0] >= _LEAST_PREDICTIONS and stream.unmatched[1] >= rules.unmatched_labels
     if rhythm.matches == 0 and plenty:
-        limit, cause = rules.burst, NEVER_JOINED
+        limit, cause = min(_JOIN_WAIT, rules.min_silence), NEVER_JOINED
     if stream.alarm != QUIET:
         page = page_evidence(rules.warning, rules.false_pages, rules.watched, rhythm.mean * 1e9)
         limit, alarm = max(2 * silence_limit(rhythm, page, rules), rules.page_silence), PAGE
-    stream.silence = max(stream.waited[0], stream.waited[1], rules.now - stream.since_watched)
+    watched = rules.now - stream.since_watched
+    stream.silence = max(stream.waited[0], stream.waited[1], watched)
     if stream.silence < limit:
         return stream.since_watched + limit
+    # Live, nothing holds back the topic that is ahead, so event time alone may show a silence that is none.
+    patience = min(limit, rules.min_silence)
+    if rules.live and watched < patience:
+        return stream.since_watched + patience
     stream.alarm, stream.cause = alarm, cause
     return rules.now

@@ -12,6 +12,7 @@ import numpy as np
 from driftband.jit import part
 
 _LEAST_GAPS = 4
+_LEAST_SPAN = 1.0  # matches that span less are one burst, and show no rhythm
 _MEMORY = 1000  # gaps
 _MARGIN = 3.0  # times the longest usual gap
 _RECURRING = 12.0  # a silence that comes back within this many of its own lengths is part of the rhythm
@@ -80,7 +81,7 @@ def _learn(rhythm: Any, gap: float, limit: float) -> None:
 @part
 def silence_limit(rhythm: Any, evidence: float, rules: Any) -> float:
     """The silence that chance gives once in `exp(evidence)` gaps; infinite until a rhythm is known."""
-    if rhythm.gaps < _LEAST_GAPS or rhythm.span < rules.burst:
+    if rhythm.gaps < _LEAST_GAPS or rhythm.span < _LEAST_SPAN:
         return rules.max_silence
     # The bound for random arrivals whose rate is estimated from the gaps, narrowed for steadier ones.
     unevenness = min(math.sqrt(rhythm.variance), rhythm.mean)
