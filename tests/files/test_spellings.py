@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 
 from driftband.errors import UserError
+from driftband.schemas.files import read_table
+from driftband.schemas.settings import Settings
 from tests.files.support import assert_same, table
 
 ROWS = [
@@ -156,3 +158,20 @@ def test_a_compact_date_is_not_taken_for_seconds(write):
 def test_an_unusable_file_is_told_in_one_line(write, content, name, message):
     with pytest.raises(UserError, match=message):
         table(write(content, name))
+
+
+def test_a_lone_column_may_have_decimal_commas(write):
+    assert table(write("Value\n1,5\n2\n"))[0].value.tolist() == [1.5, 2]
+
+
+def test_settings_made_for_a_topic_fall_back_on_the_usual_columns(write):
+    mapping = {"stream": "$key", "ts": "$timestamp", "value": "$", "format": "arrow"}
+    events, _ = table(write("stream,ts,value\na,7,1\n"), labels=mapping)
+    assert (events.stream[0], events.id[0], events.value[0]) == ("a", "7000", 1)
+
+
+def test_what_is_assumed_for_want_of_a_column_is_said(write):
+    one_stream, in_order = read_table(write("sensor,Zeit,value\na,7,1\n"), Settings(), 1).notes
+    assert one_stream.endswith("'sensor', 'Zeit' set labels.stream")
+    assert in_order.endswith("set labels.ts")
+    assert read_table(write("ts,value\n7,1\n"), Settings(), 1).notes == []

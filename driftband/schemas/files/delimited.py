@@ -18,7 +18,7 @@ from driftband.schemas.files.lines import NOT_TEXT, UNDECODABLE, first_lines, li
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t,;|"  # a lone column takes the first, so its commas stay in its numbers
 _HEADER_WITHIN = 100  # lines
 _LINES_IN_A_ROW = 100
 _BAD_QUOTES = "a quote is not closed, or has text straight after it"

@@ -9,7 +9,7 @@ from driftband.schemas.decoding.mapping import Mapping
 from driftband.schemas.files.blocks import Format, Request, Role
 from driftband.schemas.files.cells import columns_at
 from driftband.schemas.settings import Settings
-from driftband.schemas.settings.formats import KEY, TIMESTAMP, InputSettings, Side, split_path
+from driftband.schemas.settings.formats import KEY, TIMESTAMP, WHOLE, InputSettings, Side, split_path
 
 _TIME_NAMES = ("ts", "timestamp", "datetime", "time", "date", "ds")
 _ROLES = {
@@ -108,7 +108,9 @@ class _Header:
         found: dict[str, Any] = {}
         for field in Mapping(mapping, side).sources:
             given = getattr(mapping, field)
-            if given in (KEY, TIMESTAMP):  # settings shared with a topic
+            if given in (KEY, TIMESTAMP) or (
+                given == WHOLE and not self._sampled
+            ):  # settings shared with a topic
                 given = None
             if isinstance(given, list):
                 found[field] = [self.resolve(source, f"{side}.{field}") for source in given]
