@@ -110,10 +110,11 @@ class Track:
         self.debt = self.radius = self.mean = self.unit = self.lead = self.usual_loss = 0
         self.weights, self.wild = np.zeros(5), []
 
-    def issue(self, memo, usual, delay, slowdown):
+    def issue(self, memo, usual, age, delay, slowdown):
         forecast = self.sign * memo.center + self.weights @ memo.signs
         trust = np.clip(0.6 + self.lead, 0, 1) if self.lead else 0
-        pressure = (0.02 * self.debt + 0.12 * max(self.debt - 2 - 0.05 * delay, 0)) * self.rarity / slowdown
+        tolerated = 2 + 2 * delay * (min(age / 5500, 1) / self.rarity) ** 2
+        pressure = (0.015 * self.debt + 0.12 * max(self.debt - tolerated, 0)) * self.rarity / slowdown
         margin = 2 * (trust * usual + (1 - trust) * self.unit) * math.sinh(pressure)
         return trust * forecast + (1 - trust) * self.radius + margin, forecast, self.radius
 
@@ -175,7 +176,9 @@ def bounds(values, labels, lag, level):
                     for track in tracks:
                         track.confine(largest)
         memo = outlook.forecast(value, min(now + 1, lag))
-        issued.append((memo, [track.issue(memo, outlook.usual, usual_delay, slowdown) for track in tracks]))
+        issued.append(
+            (memo, [track.issue(memo, outlook.usual, age, usual_delay, slowdown) for track in tracks])
+        )
     above, below = np.array([[own[0] for own in radii] for _, radii in issued]).T
     middle = values + (above - below) / 2
     return np.minimum(values - below, middle), np.maximum(values + above, middle), restarts

@@ -10,7 +10,7 @@ from driftband import Calibrator
 
 
 def most_excess(delay):
-    return 86 * (delay**0.4 + (delay - 1) / 50) + 8 * delay
+    return 89 * (delay**0.4 + (delay - 1) / 50) + 10 * delay
 
 
 def just_outside(upper, row, random):

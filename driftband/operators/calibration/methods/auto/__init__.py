@@ -80,7 +80,7 @@ def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
         trust = blend.trust(track.blend)
         unit = trust * usual_error + (1 - trust) * track.steady.unit
         radius = trust * radius + (1 - trust) * track.steady.radius
-        radius += guard.margin(track.debt, unit, series.miss_rates[index], shared.pace)
+        radius += guard.margin(track.debt, unit, series.miss_rates[index], series.ages[index], shared.pace)
         memo.radii[index] = _class_radius(radius) if config.classes else radius
         centers += trust * forecast + (1 - trust) * sign * track.steady.mean
     return centers / len(memo.radii)

@@ -13,10 +13,10 @@ from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, record, toward
 
 # The margin is `2 sinh(pressure)` units: linear at first, and exponential if the unit was far too small.
-GENTLE, FIRM = 0.02, 0.12  # pressure for each miss owed, and for each one beyond those tolerated
+GENTLE, FIRM = 0.015, 0.12  # pressure for each miss owed, and for each one beyond those tolerated
 UNBOUNDED_PRESSURE = 12.0
-# Forecasts that overlap miss in runs, so both of these grow with the delay.
-TOLERATED, TOLERATED_PER_DELAY = 2.0, 0.05
+# Forecasts that overlap miss in runs. Once a run is a small share of the history, chasing it only adds width.
+TOLERATED, TOLERATED_PER_DELAY, MATURE_LABELS = 2.0, 2.0, 5500.0
 CREDIT_PER_DELAY = 5.0  # capped, or a long stretch of ties would pay for a later failure
 # A young series aims at this share fewer misses, so that a short history is unlikely to end below the level.
 CAUTION, CAUTIOUS_LABELS = 0.12, 1500.0
@@ -45,7 +45,8 @@ def owed(debt: float, loss: float, miss_rate: float, age: int, pace: Record) -> 
 
 
 @part
-def margin(debt: float, unit: float, miss_rate: float, pace: Record) -> float:
-    overdue = max(debt - TOLERATED - TOLERATED_PER_DELAY * pace.delay, 0.0)
+def margin(debt: float, unit: float, miss_rate: float, age: int, pace: Record) -> float:
+    patience = (min(age / MATURE_LABELS, 1.0) / rarity(miss_rate)) ** 2
+    overdue = max(debt - TOLERATED - TOLERATED_PER_DELAY * pace.delay * patience, 0.0)
     pressure = (GENTLE * debt + FIRM * overdue) * rarity(miss_rate) / max(pace.slowdown, 1.0)
     return 2 * unit * math.sinh(pressure) if pressure < UNBOUNDED_PRESSURE else math.inf
