@@ -27,7 +27,7 @@ def backlog(brokers):
     yield (
         "A backlog of 20 million pairs, in 1 and 12 partitions",
         "all joined, under 1.5 GB, flat in its second half",
-        f"all joined, peak {largest.peak_mb:,.0f} MB; median {third:,.0f} then {fourth:,.0f} MB in the last two quarters",
+        f"all joined, peak {largest.peak_mb:,.0f} MB; last two quarters {third:,.0f} and {fourth:,.0f} MB",
     )
 
 

@@ -59,7 +59,8 @@ def headline(brokers):
     yield (
         "Two workers",
         "at most 1.3 times one worker's CPU a pair",
-        f"{two.cpu_seconds * 1e6:.1f} against {one.cpu_seconds * 1e6:.1f} µs: {two.cpu_seconds / one.cpu_seconds:.2f} times",
+        f"{two.cpu_seconds * 1e6:.1f} against {one.cpu_seconds * 1e6:.1f} µs: "
+        f"{two.cpu_seconds / one.cpu_seconds:.2f} times",
     )
     mapping = on_both_sides(stream="data.s", id="data.t", ts="data.T", value="data.p")
     for what, shape in {

@@ -15,3 +15,7 @@ class UserError(DriftbandError, ValueError):
 
 class RegistryUnavailable(DriftbandError):
     """The Schema Registry did not answer. Nothing was lost, and the same call may be made again."""
+
+
+class PeerLost(DriftbandError):
+    """Another process of the cluster has stopped, and it knows why."""

@@ -34,6 +34,8 @@ def kernel(function: Callable[..., Any], **options: bool) -> Any:
     numba.config.CACHE_DIR = str(_CACHE / _digest(Path(inspect.getfile(function)).parent))
     try:
         return numba.njit(function, cache=True, error_model="numpy", **options)
+    except RuntimeError:  # no folder can be written to
+        return numba.njit(function, error_model="numpy", **options)
     finally:
         numba.config.CACHE_DIR = elsewhere
 

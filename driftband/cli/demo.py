@@ -38,9 +38,10 @@ class _Narrator:
             for row in (outcomes.stream == self._stream).nonzero()[0]:
                 self._seen += 1
                 if self._seen % _SHOWN_EVERY == 0:
+                    bounds = f"[{outcomes.lower[row]:5.2f}, {outcomes.upper[row]:5.2f}]"
                     print(
                         f"{self._stream} #{self._seen:<5} forecast {outcomes.value[row]:5.2f}   "
-                        f"{outcomes.level[row]:.0%} interval [{outcomes.lower[row]:5.2f}, {outcomes.upper[row]:5.2f}]   "
+                        f"{outcomes.level[row]:.0%} interval {bounds}   "
                         f"reading {outcomes.label[row]:5.2f}{'' if outcomes.covered[row] else '   missed'}",
                         flush=True,
                     )

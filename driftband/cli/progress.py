@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 
@@ -30,7 +31,7 @@ class Progress:
             print("\033[K", end="", file=sys.stderr, flush=True)
 
 
-def explain_compilation() -> None:
+def explain_compilation(tell: Callable[[str], None] = lambda text: print(text, file=sys.stderr)) -> None:
     """Say why the very first run waits."""
     from numba.core import event
 
@@ -40,11 +41,7 @@ def explain_compilation() -> None:
         def on_start(self, started: Any) -> None:
             if not self.told and started.data["dispatcher"].py_func.__module__.startswith("driftband"):
                 self.told = True
-                print(
-                    "Compiling the kernels. This takes up to half a minute, once.",
-                    file=sys.stderr,
-                    flush=True,
-                )
+                tell("Compiling the kernels. This takes up to half a minute, once.")
 
         def on_end(self, _: Any) -> None:
             pass

@@ -1,3 +1,5 @@
+import contextlib
+import logging
 import signal
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
@@ -5,7 +7,7 @@ from pathlib import Path
 from driftband.cli.options import add_brokers_flag, add_calibration_flags, add_settings_flags, settings_from
 from driftband.cli.progress import explain_compilation
 from driftband.dataflows.kafka.patience import Patience
-from driftband.dataflows.supervisor import die_with_supervisor, supervise
+from driftband.dataflows.supervisor import supervise, supervised
 from driftband.errors import UserError
 
 _MOST_PROCESSES = 8  # one a shard
@@ -40,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--process-id", type=int, metavar="I", help="in a cluster, this process's place, from 0"
     )
     parser.add_argument("--addresses", metavar="HOST:PORT,...", help="in a cluster, every process's address")
-    parser.add_argument("--supervised", action="store_true", help=SUPPRESS)
+    parser.add_argument("--supervised", type=Path, help=SUPPRESS)
 
 
 def stop_on_signals() -> Patience:
@@ -62,25 +64,17 @@ def execute(arguments: Namespace) -> int:
     if not all(address.rpartition(":")[2].isdigit() and ":" in address for address in addresses):
         raise UserError("--addresses takes HOST:PORT for each process, separated by commas")
     settings = settings_from(arguments)
-    if arguments.supervised:
-        die_with_supervisor()
-    elif arguments.workers > 1:
+    if arguments.workers > 1 and not arguments.supervised:
         if addresses:
             raise UserError("give --workers or --addresses, not both")
-        from driftband.dataflows.kafka.clients import Clients
-
-        Clients(settings).connect()  # so that a wrong address is reported once
         return 0 if patience.stop_requested else supervise(arguments.words, arguments.workers)
 
     from driftband.dataflows.run import Cluster, run
     from driftband.observe import logs
 
     logs.configure(settings)
-    explain_compilation()
-    run(
-        settings,
-        patience,
-        Cluster(arguments.process_id or 0, addresses),
-        until_caught_up=arguments.until_caught_up,
-    )
+    explain_compilation(logging.getLogger("driftband").info)
+    with supervised(arguments.supervised) if arguments.supervised else contextlib.nullcontext():
+        cluster = Cluster(arguments.process_id or 0, addresses)
+        run(settings, patience, cluster, until_caught_up=arguments.until_caught_up)
     return 0

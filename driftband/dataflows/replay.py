@@ -28,7 +28,10 @@ Chunk = tuple[Events, list[Reject]]
 _ROLES = ("intervals", "outcomes", "alerts", "rejects")
 
 
-def _merged(readers: Sequence[Reader]) -> Iterator[Chunk]:
+def merged(readers: Sequence[Reader]) -> Iterator[Chunk]:
+    if len(readers) == 1:
+        yield from readers[0]
+        return
     chunks, backlogs = [iter(reader) for reader in readers], [Backlog() for _ in readers]
     while not all(backlog.at_end for backlog in backlogs):
         rejects = []
@@ -92,7 +95,7 @@ def replay(
         progress(sum(reader.progress for reader in readers) / len(readers))
 
     flow = Dataflow("replay")
-    chunks = op.input("read", flow, TestingSource(readers[0] if len(readers) == 1 else _merged(readers)))
+    chunks = op.input("read", flow, TestingSource(merged(readers)))
     results = op.flat_map("calibrate", chunks, calibrate)
     op.inspect("write", results, lambda _, found: recording.observe(found))
     execute(flow, epoch_interval=timedelta(days=1))

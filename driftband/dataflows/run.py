@@ -63,8 +63,8 @@ class _Source(FixedPartitionedSource[Parcel, Any]):
 
 
 class _Host:
-    def __init__(self, worker: Worker, service: Service) -> None:
-        self._worker, self._service = worker, service
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._input, self._told = (0, 0), time.monotonic()
 
     def on_input(self, lag: int, unreadable: int) -> None:
@@ -79,9 +79,6 @@ class _Host:
 
     def on_snapshot(self, seconds: float) -> None:
         self._service.on_snapshot(seconds)
-
-    def shard_size(self) -> int:
-        return max([1, *(shard.books().streams for shard in self._worker.shards.values())])
 
 
 def _dataflow(lane: Lane | None, worker: Worker, sink: KafkaSink, process: int) -> Dataflow:
@@ -124,7 +121,7 @@ def run(
         require_inputs(settings, topics)
         topics.create(settings.topics.outputs.values())
         service = stack.enter_context(Service(settings, cluster.process, cluster.hosts, worker.shards))
-        host, lane = _Host(worker, service), None
+        host, lane = _Host(service), None
         worker.observers, patience.on_wait = [service.observe, *observers], host.on_wait
         if leads:
             lane = Lane(settings, clients, topics, patience, host, until_caught_up)
@@ -138,5 +135,5 @@ def run(
             else {}
         )
         flow = _dataflow(lane, worker, sink, cluster.process)
-        execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(folder)), **peers)
+        execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(str(folder))), **peers)
     return worker.shards

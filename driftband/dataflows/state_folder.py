@@ -62,14 +62,15 @@ def open_state_folder(folder: Path) -> Iterator[Path]:
         try:
             yield _prepare(folder)
         except BaseException as error:  # Bytewax reports a failure of its store as a Rust panic
-            text = f"{error} {error.__cause__!r}"
+            text = f"{error} {error.__cause__!r} {error.__cause__ and error.__cause__.__cause__!r}"
             if any(sign in text for sign in ("disk is full", "No space left", "disk I/O error")):
                 raise _disk_full(folder) from None
             if isinstance(error, DamagedState) or any(
                 sign in text for sign in ("malformed", "Unpickling", "deserializ")
             ):
+                detail = error if isinstance(error, DamagedState) else "its database is unreadable"
                 raise UserError(
-                    f"the state folder {folder} is damaged ({str(error).splitlines()[0]}); "
+                    f"the state folder {folder} is damaged ({detail}); "
                     "move it away, and go on with --recover, which calibrates afresh"
                 ) from None
             raise

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from bytewax.operators import StatefulBatchLogic
 
+from driftband.dataflows.engine import reported
 from driftband.dataflows.kafka.parcels import Parcel
 from driftband.dataflows.kafka.sink import Delivery
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.warm_start import load_calibration
 from driftband.operators.shard import Shard
-from driftband.schemas.batches import Results
+from driftband.schemas.batches import Books, Results
 from driftband.schemas.settings import Settings
 from driftband.schemas.stored import DamagedState, seal, unseal
 
@@ -26,6 +27,7 @@ _UNJOINED_BEFORE_WARNING = 10
 
 
 class Save(NamedTuple):
+    shard: int
     envelope: dict[str, Any]
 
 
@@ -44,15 +46,20 @@ class Worker:
         self._warm: list[dict[str, Any] | None] = []
         self._samples: Samples | None = Samples()
 
-    def load(self, envelope: dict[str, Any]) -> None:
+    def load(self, envelope: dict[str, Any]) -> int:
         index, number, settings, snapshot = unseal(envelope, "a snapshot")
         self._build(index, number, settings, snapshot)
+        return index
+
+    def envelope(self, index: int) -> dict[str, Any]:
+        standing = self._standings[index]
+        return seal((index, standing.number, standing.settings, self.shards[index].snapshot()))
 
     def handle(self, parcel: Parcel) -> Iterator[Delivery | Save]:
         index = parcel.shard
+        if parcel.loaded > (self._standings[index].number if index in self.shards else 0):
+            raise DamagedState("a snapshot is missing")
         if index not in self.shards:
-            if parcel.stored:
-                raise DamagedState("a snapshot is missing")
             self._warm = self._warm or load_calibration(self._settings.state.warm_start)
             self._build(index, 0, parcel.settings, self._warm[index])
         standing = self._standings[index]
@@ -63,7 +70,7 @@ class Worker:
         shard = self.shards[index]
         self._standings[index].number = parcel.number
         if parcel.save:
-            yield Save(seal((index, parcel.number, parcel.settings, shard.snapshot())))
+            yield Save(index, self.envelope(index))
         elif parcel.events is not None or parcel.rejects:
             results = (
                 Results(index, shard.books())
@@ -89,7 +96,7 @@ class Worker:
         if results.books.predictions_matched:
             self._samples = None
         elif not len(parcel.events) or len(parcel.events) > _UNJOINED_BEFORE_WARNING:
-            books = sum((shard.books() for shard in self.shards.values()), type(results.books)())
+            books = sum((shard.books() for shard in self.shards.values()), Books())
             if (
                 min(books.predictions, books.labels) >= _UNJOINED_BEFORE_WARNING
                 and not books.predictions_matched
@@ -102,6 +109,7 @@ class Advance(StatefulBatchLogic[Parcel, Delivery | Save, None]):
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
 
+    @reported
     def on_batch(self, values: list[Parcel]) -> tuple[Iterable[Delivery | Save], bool]:
         return [item for parcel in values for item in self._worker.handle(parcel)], self.RETAIN
 
@@ -109,16 +117,32 @@ class Advance(StatefulBatchLogic[Parcel, Delivery | Save, None]):
         return None
 
 
-class Store(StatefulBatchLogic[Save, None, Any]):
-    def __init__(self, worker: Worker, stored: Any) -> None:
-        self._envelope: dict[str, Any] | None = None
-        if stored is not None:
-            worker.load(stored)
+class _SealedWhenPickled:
+    """At the end Bytewax asks for every shard before it writes any. This way there is one copy at a time."""
 
-    def on_batch(self, values: list[Save]) -> tuple[Iterable[None], bool]:
-        self._envelope = values[-1].envelope
+    def __init__(self, worker: Worker, shard: int) -> None:
+        self._worker, self._shard = worker, shard
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self._worker.envelope(self._shard),)
+
+
+class Store(StatefulBatchLogic[Any, Any, Any]):
+    @reported
+    def __init__(self, worker: Worker, stored: Any) -> None:
+        self._worker, self._envelope = worker, None
+        if stored is not None:
+            self._shard = worker.load(stored)
+
+    def on_batch(self, values: list[Any]) -> tuple[Iterable[Any], bool]:
+        self._shard, self._envelope = values[-1]
         return (), self.RETAIN
 
     def snapshot(self) -> Any:
+        """Called after a save was handed over, and for every key when the input ends."""
         envelope, self._envelope = self._envelope, None
-        return envelope
+        return envelope or _SealedWhenPickled(self._worker, self._shard)
+
+    def on_eof(self) -> tuple[Iterable[Any], bool]:
+        self._envelope = None
+        return (), self.RETAIN

@@ -1,5 +1,6 @@
 """Logs on standard error: a sentence for a terminal, a JSON object for anything else."""
 
+import contextlib
 import json
 import logging
 import sys
@@ -59,8 +60,16 @@ class _Quiet(logging.Filter):
         return count < _BURST
 
 
+class _StandardError(logging.Handler):
+    """Looks the stream up each time, since it is replaced while the dataflow runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(self.format(record) + "\n")
+
+
 def configure(settings: Settings) -> None:
-    handler = logging.StreamHandler()
+    handler = _StandardError()
     style = settings.log.format or ("text" if sys.stderr.isatty() else "json")
     handler.setFormatter(_Text() if style == "text" else _Json(settings.name))
     if settings.log.level != "debug":

@@ -114,7 +114,7 @@ class Rig:
         """The one line with which it stops."""
         done = self.attempt(*flags)
         assert done.returncode == status, done.stderr
-        (line,) = [line for line in done.stderr.splitlines() if not line.startswith(("{", "Compiling"))]
+        (line,) = [line for line in done.stderr.splitlines() if not line.startswith("{")]
         return line
 
     @contextlib.contextmanager

@@ -67,6 +67,14 @@ def test_kills_at_random_points(rig, tmp_path, seed):
     assert_undisturbed(rig, tmp_path)
 
 
+def test_a_stop_in_any_part_of_an_epoch_stores_every_shard(rig):
+    """At the end of its input Bytewax takes a snapshot of every key, whether or not it was touched."""
+    for first in range(0, 150, 50):
+        rig.send(traffic(first, first + 50))
+        rig.catch_up("--workers", "2", SMALL_BATCHES="1")
+    rig.assert_equals_replay()
+
+
 def test_live_kills_with_a_changing_worker_count(rig):
     rng, step = random.Random(0), 0
     rig.configure(state__snapshot_interval="2s")
@@ -189,7 +197,7 @@ def test_it_waits_out_a_stalled_broker_and_an_outage(tmp_path):
         rig.configure(
             **{'kafka.client."request.timeout.ms"': 1_000, 'kafka.client."socket.timeout.ms"': 2_000}
         )
-        with rig.running() as process:
+        with rig.running("--set", "log.level=debug") as process:
             eventually(lambda: '"running"' in process.log.read_text())
             rig.send(traffic(0, 2_000))
             kafka.process.send_signal(signal.SIGSTOP)

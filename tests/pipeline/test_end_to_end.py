@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import time
+from itertools import pairwise
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -35,10 +36,7 @@ def test_real_input_gives_the_same_intervals_as_replay(rig, public_data, name, m
     with (public_data / name).open() as file:
         rows = list(csv.DictReader(file))
     if "ticks" in name:
-        made = [
-            ("IBM", a["timestamp"], a["value"], b["timestamp"], b["value"])
-            for a, b in zip(rows, rows[1:], strict=False)
-        ]
+        made = [("IBM", a["timestamp"], a["value"], b["timestamp"], b["value"]) for a, b in pairwise(rows)]
     else:
         made = [(r["stream"], r["ts"], r["prediction"], int(r["ts"]) + 86_400_000, r["label"]) for r in rows]
     sides = {"predictions": [], "labels": []}
@@ -202,12 +200,13 @@ def test_it_says_quickly_that_nothing_joins(rig):
 
 
 def test_a_labels_alert_fires_in_total_silence(rig):
+    rig.configure(alerts__min_silence="3s")
     with rig.running() as process:
         eventually(lambda: "running" in process.log.read_text())
-        for step in range(60):
+        for step in range(140):
             now = time.time_ns() // 1_000_000
             rig.send({side: [{"stream": "s", "id": step, "ts": now, "value": 1.0}] for side in rig.sent})
             time.sleep(0.05)
         assert not rig.read("alerts")
-        (alert,) = eventually(lambda: rig.read("alerts"), seconds=200)
+        (alert,) = eventually(lambda: rig.read("alerts"))
     assert (alert["kind"], alert["state"]) == ("labels", "firing")

@@ -84,7 +84,7 @@ class Clients:
             self.last_error = error
 
     def _make(self, kind: Callable[[Any], Client], tuning: dict[str, Any], rules: dict[str, Any]) -> Client:
-        quiet = {} if "debug" in self._kafka.client else {"log_level": 0}
+        quiet: dict[str, Any] = {"logger": log} if "debug" in self._kafka.client else {"log_level": 0}
         shared = {
             "bootstrap.servers": self._kafka.brokers,
             "client.id": self._group,

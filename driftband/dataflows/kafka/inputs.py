@@ -1,11 +1,12 @@
 """Reads the input topics into one backlog a partition, and cuts batches from them."""
 
+import logging
 import time
 from collections import deque
 from itertools import compress
 
 import numpy as np
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.journal import Positions
@@ -18,6 +19,8 @@ from driftband.schemas.batches import Events, Source, objects
 from driftband.schemas.decoding import Decoder
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # A row's place is its message's offset, then its index among that message's rows.
 PLACE_BITS = 16
@@ -236,7 +239,10 @@ class Inputs:
             offsets = [
                 TopicPartition(name, n, place >> PLACE_BITS) for n, (place, _) in enumerate(positions[name])
             ]
-            topic.consumer.commit(offsets=offsets, asynchronous=not wait)  # type: ignore[call-overload]
+            try:
+                topic.consumer.commit(offsets=offsets, asynchronous=not wait)  # type: ignore[call-overload]
+            except KafkaException as error:
+                log.warning("could not commit group offsets: %s", error.args[0].str())
 
     def close(self) -> None:
         for topic in self._topics.values():

@@ -3,24 +3,19 @@
 import logging
 from collections.abc import Iterable
 from importlib.metadata import version
+from itertools import pairwise
 
 import msgspec
 
 from driftband.dataflows.kafka.inputs import PLACE_BITS, input_sides
 from driftband.dataflows.kafka.journal import Entry, Journal, Positions, Setup
-from driftband.dataflows.kafka.topics import Topics
+from driftband.dataflows.kafka.saves import Bookmark
+from driftband.dataflows.kafka.topics import Layout, Topics
 from driftband.errors import UserError
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 RELEASE = version("driftband")
-
-
-class Bookmark(msgspec.Struct):
-    """The source's snapshot. Shards are saved one at a time, so each has its own entry, with the setup then."""
-
-    saves: list[Entry]
-    seen: int  # the number of the last entry written
 
 
 def _unsafe(settings: Settings, problem: str, remedy: str) -> None:
@@ -36,7 +31,7 @@ def has_rows(previous: Entry, entry: Entry) -> bool:
 def entries_to_follow(
     settings: Settings, bookmark: Bookmark | None, journal: Journal, topics: Topics
 ) -> list[Entry]:
-    """The entry at which the oldest saved shard stands, with its setup, then those after it. None for a new pipeline."""
+    """The entry of the oldest save, with its setup, then those after it. Empty for a new pipeline."""
     last, folder = journal.last_entry(), f"the state folder {settings.state.dir}"
     newest = bookmark and max(bookmark.saves, key=lambda entry: entry.number)
     if (
@@ -50,8 +45,12 @@ def entries_to_follow(
     if last is None:
         return []
     if last.durable > (bookmark.seen if bookmark else 0):
-        problem = f"{folder} is {'older than the output' if bookmark else 'missing or empty, but this pipeline has run before'}"
-        _unsafe(settings, problem, "point state.dir at the current folder, or set a new `name` to start over")
+        fault = "older than the output" if bookmark else "missing or empty, but this pipeline has run before"
+        _unsafe(
+            settings,
+            f"{folder} is {fault}",
+            "point state.dir at the current folder, or set a new `name` to start over",
+        )
         if not bookmark:
             return [last]
 
@@ -60,8 +59,8 @@ def entries_to_follow(
         entries = [oldest, *journal.read(oldest.offset + 1, journal.end)]
     else:
         entries = list(journal.read(0, journal.end))
-    if problem := _why_not_repeatable(entries, last, topics):
-        _unsafe(settings, f"the last run did not stop cleanly, and {problem}", "undo that")
+    if obstacle := _why_not_repeatable(entries, last, topics):
+        _unsafe(settings, f"the last run did not stop cleanly, and {obstacle}", "undo that")
         return [last]
     return entries
 
@@ -71,7 +70,7 @@ def _why_not_repeatable(entries: list[Entry], last: Entry, topics: Topics) -> st
     if setup is None or [entry.number for entry in entries] != list(range(first.number, last.number + 1)):
         return "the journal no longer reaches back to the state"
     marks, checked = setup, None
-    for previous, entry in zip(entries, entries[1:], strict=False):
+    for previous, entry in pairwise(entries):
         setup = entry.setup or setup
         if has_rows(previous, entry) and checked is not setup:
             if setup.release != RELEASE:
@@ -87,7 +86,7 @@ def _why_not_repeatable(entries: list[Entry], last: Entry, topics: Topics) -> st
     return None
 
 
-def _first_gone(topics: Topics, layouts: dict, offsets: dict[str, list[int]]) -> str | None:
+def _first_gone(topics: Topics, layouts: dict[str, Layout], offsets: dict[str, list[int]]) -> str | None:
     if missing := set(layouts) - topics.names():
         return missing.pop()
     now = topics.layouts(layouts)
@@ -135,7 +134,7 @@ def survey(
                 fitted[topic][number] = position
             elif offset < start:
                 lost(
-                    f"retention removed offsets {offset} to {start - 1} of {topic!r} partition {number} before they were read"
+                    f"retention removed unread offsets {offset} to {start - 1} of {topic!r} partition {number}"
                 )
             else:
                 lost(

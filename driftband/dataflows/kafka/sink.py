@@ -8,6 +8,7 @@ import numpy as np
 from bytewax.outputs import FixedPartitionedSink, StatefulSinkPartition
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from driftband.dataflows.engine import reported
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.scan import scan
@@ -54,6 +55,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         self._published: dict[str, Published] = {}
         self._repeating = False
 
+    @reported
     def write_batch(self, values: list[Delivery]) -> None:
         for results, settings, marks in values:
             if settings not in self._encoders:
@@ -69,6 +71,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         self._producer.poll(0)
         self._raise_failure()
 
+    @reported
     def snapshot(self) -> None:
         self._patience.until(lambda: self._producer.flush(0.2) == 0 or None)
         self._raise_failure()

@@ -1,6 +1,7 @@
 """What the cluster says of its topics: partitions, identities and offsets."""
 
 import difflib
+import logging
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -12,6 +13,8 @@ from confluent_kafka.admin import NewTopic, OffsetSpec
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.errors import DriftbandError, UserError
+
+log = logging.getLogger(__name__)
 
 Offsets = dict[str, list[int]]  # by topic, then partition
 Result = TypeVar("Result")
@@ -125,6 +128,7 @@ class Topics:
                 return query()
             except KafkaException as failure:
                 error = failure.args[0]
+            log.debug("Kafka does not answer: %s", error.str())
             if error.code() in _DENIED:
                 raise UserError(
                     f"Kafka denies access: {error.str()}; grant the rights listed in docs/security.md"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.dataflows.replay import _merged
+from driftband.dataflows.replay import merged
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.tuning.candidates import method_table, stepped
 from driftband.dataflows.tuning.scoring import Figures, Median
@@ -58,7 +58,7 @@ class _Survey:
         self._cut = round(self._size * first_share)
 
     def _chunks(self) -> Iterator[tuple[Events, list[Reject]]]:
-        return iter(self._readers[0]) if len(self._readers) == 1 else _merged(self._readers)
+        return merged(self._readers)
 
     def outcomes(
         self, settings: Settings, progress: Callable[[float], None]

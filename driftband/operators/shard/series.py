@@ -87,7 +87,7 @@ class SeriesTable:
         alerts, rows = [], self.table[series]
         for index in np.unique(rows["track"]).tolist():
             track, slots = self.tracks[index], rows["slot"][rows["track"] == index]
-            alerts += track.monitors.close(slots, ts, lambda slot, track=track: self.name_of(track, slot))  # type: ignore[misc]
+            alerts += track.monitors.close(slots, ts, lambda slot, track=track: self.name_of(track, slot))
             track.slots.release(slots)
         self._plain[rows["stream"]] = -1
         self.roster.remove(series)

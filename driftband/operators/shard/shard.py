@@ -229,7 +229,8 @@ class Shard:
             rejected = np.flatnonzero(matches.verdict == REJECTED) + matches.rows.start
             results.rejects += [reject_row(events, row, LABEL_IS_NO_NUMBER) for row in rejected.tolist()]
             columns = [column[matches.verdict >= 0] for column in columns]
-        results.alerts += self._labels.observe(*columns, clock, self._name)  # type: ignore[call-arg]
+        slots, ts, is_label, matched = columns
+        results.alerts += self._labels.observe(slots, ts, is_label, matched, clock, self._name)
 
     def _report(self, drops: np.ndarray, results: Results) -> None:
         if len(drops):

@@ -82,7 +82,7 @@ class Settings(Rule):
     def decisive(self) -> str:
         """As JSON, the settings that decide what is published. They are stored, so they hold no secret."""
         left_out = dict.fromkeys(_OPERATIONAL, True) | {"state": _OPERATIONAL_STATE}
-        table = self.model_dump(mode="json", exclude=left_out, exclude_unset=True)  # type: ignore[arg-type]
+        table = self.model_dump(mode="json", exclude=left_out, exclude_unset=True)
         return json.dumps(
             {key: value for key, value in table.items() if value != {} or key == "forecast"}, sort_keys=True
         )
