@@ -68,8 +68,12 @@ def test_ticks(shell, tmp_path):
 
 def test_own_dataflow(shell):
     printed = shell(DATAFLOW)
-    assert len(re.findall(r"order \d+: -?\d+ to \d+ minutes", printed)) == 20
-    assert printed.index("order 1450") < printed.index("drift firing") < printed.index("order 1550")
+    widths = [
+        int(high) - int(low) for low, high in re.findall(r"order \d+: (-?\d+) to (\d+) minutes", printed)
+    ]
+    assert len(widths) == 20
+    assert max(widths[:15]) < 12 < 20 < min(widths[15:])
+    assert printed.count("drift firing") == 1
 
 
 def weekday_mean(days, sales, coming):

@@ -155,3 +155,16 @@ def test_a_column_for_each_series(write, value):
     events, _ = table(write("time,temp,bar\n1,80,2\n2,,3\n"), labels={"value": value, "stream": "=boiler"})
     assert events.stream.tolist() == ["boiler/temp", "boiler/bar", "boiler/bar"]
     assert events.value.tolist() == [80, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"), [(["7.0", "80.0"], ["7", "80"]), (["7.0", "7.10"], ["7.0", "7.10"])]
+)
+def test_whole_ids_written_as_floats_join_integers(write, ids, expected):
+    events, _ = side(write("id,value\n" + "".join(f"{name},1\n" for name in ids)), "labels")
+    assert events.id.tolist() == expected
+
+
+def test_a_column_that_only_begins_like_a_field_is_ignored(write):
+    events, rejects = table(write("id.old,weight.kg,prediction,label\nx,y,1,2\n"))
+    assert (events.value.tolist(), events.weight, rejects) == ([1, 2], None, [])

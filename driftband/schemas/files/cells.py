@@ -23,6 +23,7 @@ _TEXT_ROLES = (Role.CARRIED, Role.ID, Role.NAME, Role.CLASS)
 _NUMBER_ROLES = (Role.NUMBER, Role.TRUTH)
 # As a class, a float would lose the zero of 01 and the end of a 64-bit code.
 _CODE = r"^(?:0[0-9]+|[0-9]{16,})$"
+_WHOLE = r"^[0-9]{1,15}\.0+$"
 _LAST_SECOND = 9 * 10**9
 
 
@@ -82,6 +83,8 @@ class Cells:
             return _plain(self._dates.read(cells, lines, request))
         if role == Role.PROBS:
             return Column.scan([self._probs(cell) for cell in cells.to_list()])
+        if role in (Role.ID, Role.NAME) and (self._untyped or cells.dtype.is_float()):
+            cells = _without_points(cells)
         if cells.dtype != pl.String:
             return _plain(cells)
         if role == Role.NAME:
@@ -137,6 +140,14 @@ def _plain(cells: pl.Series) -> Column | None:
     if cells.dtype in (pl.Decimal, pl.Int128, pl.UInt64):
         return Column.scan(cells.to_list())
     return Column(cells.to_numpy(), {float if cells.dtype.is_float() else int})
+
+
+def _without_points(cells: pl.Series) -> pl.Series:
+    """pandas writes a column of integers as 7.0, 8.0 once it has a gap. Past 15 digits they are already spoilt."""
+    texts = cells.cast(pl.String)
+    if texts.head(1).str.contains(_WHOLE).all() and texts.str.contains(_WHOLE).all():
+        return texts.str.replace(r"\.0+$", "")
+    return cells
 
 
 def _names(cells: pl.Series, compose_accents: bool) -> Column | None:

@@ -13,7 +13,7 @@ import polars as pl
 from driftband.errors import UserError
 from driftband.schemas.files.blocks import Block, Flaw, Request
 from driftband.schemas.files.cells import Cells, columns_at
-from driftband.schemas.files.layout import folded
+from driftband.schemas.files.header import folded
 from driftband.schemas.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
