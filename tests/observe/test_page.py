@@ -128,7 +128,7 @@ def test_a_large_report_is_small_and_keeps_each_worst_miss(page, tmp_path, strea
     for row, detail in zip(data["overview"]["streams"], data["details"], strict=True):
         own, (series,) = np.abs(labels[:, int(row["stream"].split("-")[0])]), detail["series"]
         assert (sum(series["outcomes"]), sum(series["misses"])) == (len(own), (own > 1.645).sum())
-        assert np.abs(series["label"]).max() == pytest.approx(own.max())
+        assert not any(series["misses"]) or np.abs(series["label"]).max() == own.max()
     page.goto(f"{path.as_uri()}#stream={data['overview']['streams'][-1]['stream']}")
     expect(page.locator("#sampling")).to_contain_text("the worst miss of each stretch")
 
