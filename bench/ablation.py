@@ -90,7 +90,7 @@ def suites(data):
         "Public, used in tuning": tuned,
         "Public, held out": held,
         "Held out, reversed or cut to 1,100 rows": altered,
-        "Simulated, not used in tuning": [s for v in simulated() for s in naive_forecasts(v.astype(float))],
+        "Simulated": [s for v in simulated() for s in naive_forecasts(v.astype(float))],
     }
 
 

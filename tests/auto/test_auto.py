@@ -1,5 +1,8 @@
 """What `auto` learns. What every method must do is in tests/calibration."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -183,3 +186,9 @@ def test_a_series_takes_about_4_kb():
     calibrator = Calibrator()
     calibrator.predict(0.0)
     assert sum(array.nbytes for array in calibrator.snapshot()["store"]["states"].values()) <= 4096
+
+
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs/auto.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(example, {})

@@ -1,4 +1,4 @@
-"""The bound of docs/auto.md, against adversaries who see each interval before they choose its label."""
+"""The bound in docs/auto.md, against adversaries who see each interval before they choose its label."""
 
 import math
 from collections import deque
