@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from driftband.schemas.batches import Books, Outcomes, Results, Status
+from driftband.schemas.batches import Books, Outcomes, Results, Status, widths
 from driftband.schemas.notices import Reject
 
 
@@ -35,14 +35,10 @@ class Summary:
             self._count(outcomes)
 
     def _count(self, outcomes: Outcomes) -> None:
-        if outcomes.classes is None:
-            with np.errstate(all="ignore"):
-                widths = outcomes.upper - outcomes.lower
-        else:
-            widths = np.array([len(classes or ()) for classes in outcomes.classes.tolist()], float)
+        sizes = widths(outcomes.lower, outcomes.upper, outcomes.classes)
         for level in np.unique(outcomes.level).tolist():
             judged = (outcomes.level == level) & (outcomes.status != Status.WARMUP)
-            finite = widths[judged & np.isfinite(widths)]
+            finite = sizes[judged & np.isfinite(sizes)]
             self._levels[level].update(
                 judged=int(judged.sum()),
                 covered=int(outcomes.covered[judged].sum()),

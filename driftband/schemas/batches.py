@@ -149,6 +149,14 @@ class Outcomes(Columns):
     carried: np.ndarray | None = None
 
 
+def widths(lower: np.ndarray, upper: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """Of intervals, or the sizes of class sets."""
+    if classes is not None:
+        return np.array([len(chosen or ()) for chosen in classes.tolist()], float)
+    with np.errstate(all="ignore"):
+        return upper - lower
+
+
 class Clock(NamedTuple):
     """Time as data: the source reads the wall clock so that nothing after it has to."""
 

@@ -197,7 +197,7 @@ def test_it_waits_out_a_stalled_broker_and_an_outage(tmp_path):
         rig.configure(
             **{'kafka.client."request.timeout.ms"': 1_000, 'kafka.client."socket.timeout.ms"': 2_000}
         )
-        with rig.running("--set", "log.level=debug") as process:
+        with rig.running() as process:
             eventually(lambda: '"running"' in process.log.read_text())
             rig.send(traffic(0, 2_000))
             kafka.process.send_signal(signal.SIGSTOP)

@@ -123,8 +123,7 @@ def test_a_disk_that_fills_loses_nothing(used):
 
 
 def test_a_disk_that_is_full_at_the_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        shutil, "disk_usage", lambda _, usage=shutil.disk_usage(tmp_path): usage._replace(free=0)
-    )
+    full = shutil.disk_usage(tmp_path)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
     with pytest.raises(DriftbandError, match="is full"), state_folder.open_state_folder(tmp_path):
         pass

@@ -1,5 +1,6 @@
 """What the cluster says of its topics: partitions, identities and offsets."""
 
+import contextlib
 import difflib
 import logging
 import time
@@ -141,6 +142,9 @@ class Topics:
                         f"a topic of this pipeline was deleted: {error.str()}; start it again"
                     )
             self._admin.poll(0.1)
+            # After a leader changes, the admin client keeps using its cached epoch until it is made to look again.
+            with contextlib.suppress(KafkaException):
+                self._admin.list_topics(timeout=1)
             return None
 
         return self._patience.until(attempt)

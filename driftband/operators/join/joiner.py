@@ -11,6 +11,7 @@ from driftband.operators.join.hashing import hash_texts
 from driftband.operators.join.ledger import EVICTED, SHED, Ledger, discard_all
 from driftband.operators.join.matching import FOREVER, Rows, Terms
 from driftband.operators.join.store import (
+    LABELS,
     NONE,
     PREDICTIONS,
     QUEUE,
@@ -21,7 +22,7 @@ from driftband.operators.join.store import (
     Store,
     rehash,
 )
-from driftband.schemas.batches import NO_TIME, Events
+from driftband.schemas.batches import NO_TIME, Books, Events
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.pipeline import JoinSettings
 
@@ -118,6 +119,20 @@ class Join:
         self.store.streams[streams] = np.zeros(1, STREAM)
         self.store.totals["streams"] -= len(streams)
         return self._close_ledger()
+
+    def count_rejected_predictions(self, count: int) -> None:
+        """For those turned away before they got here."""
+        for total in ("read", "rejected"):
+            self.store.totals[total][0, 0] += count
+
+    def books(self) -> Books:
+        sides = zip(*(total.tolist() for total in self.store.totals[0].item()[:5]), strict=True)
+        return Books(
+            *[count for read, *ended in sides for count in (read, ended[0], read - sum(ended), *ended[1:])]
+        )
+
+    def has_waiting(self, streams: np.ndarray) -> np.ndarray:
+        return self.store.queues["length"][streams, : LABELS + 1].sum(axis=1) > 0
 
     def waiting_tickets(self) -> np.ndarray:
         """The tickets of all waiting predictions."""

@@ -4,6 +4,7 @@ import copy
 import fnmatch
 import re
 import zlib
+from collections.abc import Callable
 from itertools import repeat
 from typing import Any
 
@@ -80,14 +81,20 @@ class SeriesTable:
         _, models, horizons, _ = zip(*self.roster.names[series].tolist(), strict=True)
         return {"model": objects(models), "horizon": objects(horizons)}
 
-    def name_of(self, track: Track, slot: int) -> Any:
-        return self.roster.names[track.series[slot]][:3]
+    def traits(self, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the join needs of each prediction: its variant, and whether its label must be a number."""
+        table = self.table if len(self.table) else np.zeros(1, SERIES)
+        return table["variant"][series], table["wants_number"][series]
+
+    def namer(self, track: Track) -> Callable[[int], Any]:
+        """From a slot of the track to its stream, model and horizon."""
+        return lambda slot: self.roster.names[track.series[slot]][:3]
 
     def close(self, series: np.ndarray, ts: int) -> list[Alert]:
         alerts, rows = [], self.table[series]
         for index in np.unique(rows["track"]).tolist():
             track, slots = self.tracks[index], rows["slot"][rows["track"] == index]
-            alerts += track.monitors.close(slots, ts, lambda slot, track=track: self.name_of(track, slot))
+            alerts += track.monitors.close(slots, ts, self.namer(track))
             track.slots.release(slots)
         self._plain[rows["stream"]] = -1
         self.roster.remove(series)

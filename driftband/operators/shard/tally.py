@@ -3,8 +3,9 @@
 import numpy as np
 
 from driftband.jit import kernel
+from driftband.operators.arrays import grown
 from driftband.operators.steps import NOT_PUBLISHED, Judged
-from driftband.schemas.batches import Status
+from driftband.schemas.batches import Status, widths
 
 TALLY = np.dtype(
     [
@@ -40,10 +41,15 @@ def _add(
                 stream.mean_width += (width[row] - stream.mean_width) / stream.finite
 
 
-def add_to_tally(tally: np.ndarray, streams: np.ndarray, level: float, judged: Judged) -> None:
-    if judged.classes is None:
-        with np.errstate(all="ignore"):
-            width = judged.upper[:, 0] - judged.lower[:, 0]
-    else:
-        width = np.array([len(classes or ()) for classes in judged.classes[:, 0].tolist()], float)
-    _add(tally, streams, level, judged.status, judged.covered, width)
+class Tally:
+    def __init__(self, rows: np.ndarray | None) -> None:
+        self.rows = np.empty(0, TALLY) if rows is None else rows
+
+    def open(self, streams: np.ndarray) -> None:
+        self.rows = grown(self.rows, int(streams.max()) + 1)
+        self.rows[streams] = np.zeros(1, TALLY)
+
+    def add(self, streams: np.ndarray, level: float, judged: Judged) -> None:
+        lowest = None if judged.classes is None else judged.classes[:, 0]
+        width = widths(judged.lower[:, 0], judged.upper[:, 0], lowest)
+        _add(self.rows, streams, level, judged.status, judged.covered, width)

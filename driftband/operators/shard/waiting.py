@@ -6,7 +6,9 @@ import numpy as np
 
 from driftband.operators.arrays import grown
 from driftband.operators.join.joiner import Matches
+from driftband.operators.shard.rejects import report_drops
 from driftband.schemas.batches import Events, objects
+from driftband.schemas.notices import Reject
 
 
 class Waiting:
@@ -27,6 +29,9 @@ class Waiting:
         if events.carried is not None or self.carried is not None:
             self.carried = grown(objects([]) if self.carried is None else self.carried, size, None)
             self.carried[tickets] = None if events.carried is None else events.carried[rows]
+
+    def report(self, drops: np.ndarray, streams: np.ndarray) -> list[Reject]:
+        return report_drops(drops, streams, self.ids) if len(drops) else []
 
     def snapshot(self) -> dict[str, Any]:
         carried = None if self.carried is None else self.carried.tolist()
