@@ -3,12 +3,12 @@
 import numpy as np
 import orjson
 
-from driftband.jit import kernel, part
+from driftband.jit import inlined, kernel
 
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 
 
-@part
+@inlined
 def mix(key: np.uint64, salt: int) -> np.uint64:
     """The SplitMix64 finaliser."""
     key += np.uint64(salt) * np.uint64(0x9E3779B97F4A7C15)

@@ -94,7 +94,7 @@ class Join:
             run = slice(start, start + done)
             records, tickets = self._records.take(done), self.tickets.take(done)
             if events.classes is not None:
-                self._keep_classes(records, events.classes[run])
+                self._keep_classes(records, events.classes[run], streams[run])
             steps = self._ledger.steps[: self._ledger.counts[0]["steps"]]
             labels = steps["label"]
             learnt = self.store.records["value"][labels], self.store.records["time"][labels]
@@ -195,8 +195,11 @@ class Join:
         if size + rows > len(self._ledger.steps):
             self._ledger = Ledger.of_size(2 * (size + rows))
 
-    def _keep_classes(self, records: np.ndarray, classes: np.ndarray) -> None:
-        given = np.flatnonzero(classes != None)  # noqa: E711
+    def _keep_classes(self, records: np.ndarray, classes: np.ndarray, streams: np.ndarray) -> None:
+        """A price written as text is a class too, until its stream is known to predict numbers."""
+        known = self.store.streams
+        needed = np.flatnonzero(known["wants_classes"][streams] | ~known["wants_numbers"][streams])
+        given = needed[np.not_equal(classes[needed], None)]  # type: ignore[call-overload]
         self._classes.update(zip(records[given].tolist(), classes[given].tolist(), strict=True))
 
     def _keep_limits(self) -> None:

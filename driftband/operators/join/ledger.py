@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftband.jit import kernel, part
+from driftband.jit import inlined, kernel, prefetch
 from driftband.operators.join.store import (
     LABELS,
+    LOOK_AHEAD,
     NONE,
     READINGS,
     SETTLED,
     Store,
+    bucket_of,
     dequeue,
     enqueue,
     remove_key,
@@ -37,26 +39,26 @@ class Ledger(NamedTuple):
         return cls(*entries, np.zeros(1, COUNTS))  # type: ignore[call-arg]
 
 
-@part
+@inlined
 def add_step(ledger: Ledger, ticket: int, row: int, label: int) -> None:
     step = ledger.steps[ledger.counts[0].steps]
     step.ticket, step.row, step.label = ticket, row, label
     ledger.counts[0].steps += 1
 
 
-@part
+@inlined
 def return_ticket(ledger: Ledger, ticket: int) -> None:
     ledger.tickets[ledger.counts[0].tickets] = ticket
     ledger.counts[0].tickets += 1
 
 
-@part
+@inlined
 def return_record(ledger: Ledger, index: int) -> None:
     ledger.records[ledger.counts[0].records] = index
     ledger.counts[0].records += 1
 
 
-@part
+@inlined
 def pair_up(store: Store, ledger: Ledger, prediction: int, label: int, row: int) -> None:
     add_step(ledger, store.records[prediction].ticket, row, label)
     for index in (prediction, label):
@@ -71,7 +73,7 @@ def pair_up(store: Store, ledger: Ledger, prediction: int, label: int, row: int)
             enqueue(store, index, SETTLED, np.int64(NONE))
 
 
-@part
+@inlined
 def discard(store: Store, ledger: Ledger, index: int, cause: int) -> None:
     record, totals = store.records[index], store.totals[0]
     if record.queue <= LABELS:
@@ -96,5 +98,9 @@ def discard(store: Store, ledger: Ledger, index: int, cause: int) -> None:
 
 @kernel
 def discard_all(store: Store, ledger: Ledger, indices: np.ndarray, cause: int) -> None:
-    for index in indices:
-        discard(store, ledger, np.int64(index), cause)
+    records, buckets, last = store.records, store.buckets, len(indices) - 1
+    for at in range(len(indices)):
+        prefetch(records, indices[min(at + 3 * LOOK_AHEAD, last)])
+        prefetch(buckets, bucket_of(buckets, records[indices[min(at + 2 * LOOK_AHEAD, last)]].key))
+        prefetch(records, buckets[bucket_of(buckets, records[indices[min(at + LOOK_AHEAD, last)]].key)])
+        discard(store, ledger, np.int64(indices[at]), cause)

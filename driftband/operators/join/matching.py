@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import kernel, part
+from driftband.jit import inlined, kernel, prefetch
 from driftband.operators.join.hashing import mix
 from driftband.operators.join.ledger import (
     LABEL_FORGOTTEN,
@@ -22,6 +22,7 @@ from driftband.operators.join.ledger import (
 )
 from driftband.operators.join.store import (
     LABELS,
+    LOOK_AHEAD,
     NONE,
     PREDICTIONS,
     READINGS,
@@ -62,19 +63,24 @@ class Rows(NamedTuple):
     value: np.ndarray
 
 
-@part
+@inlined
 def _shift(time: int, by: int) -> int:
     """`time + by`, stopping at the ends of int64."""
     return min(time, FOREVER - 1 - by) + by if by >= 0 else max(time, -FOREVER - by) + by
 
 
-@part
+@inlined
 def waiting_limit(max_waiting: int, streams: int) -> int:
     """A lone stream may fill the whole allowance. In a fleet each of eight shards gets a sixth, for imbalance."""
     return max(1, max_waiting // min(max(streams, 1), 6))
 
 
-@part
+@inlined
+def _key(rows: Rows, row: int) -> np.uint64:
+    return mix(rows.key[row], np.int64(rows.stream[row]))
+
+
+@inlined
 def _twin(store: Store, new: Any) -> int:
     """The stored record that `new` repeats."""
     index = np.int64(store.buckets[bucket_of(store.buckets, new.key)])
@@ -87,7 +93,7 @@ def _twin(store: Store, new: Any) -> int:
     return index  # type: ignore[return-value]
 
 
-@part
+@inlined
 def _occurrence(store: Store, new: Any, unique: bool) -> int:
     """Number a repeat of an id taken from `ts`, and key it so that the n-th of each side meet."""
     index = _twin(store, new)
@@ -104,7 +110,7 @@ def _occurrence(store: Store, new: Any, unique: bool) -> int:
     return first.repeats
 
 
-@part
+@inlined
 def _match_by_id(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
     new = store.records[index]
     enqueue(store, index, LABELS if new.is_label else PREDICTIONS, np.int64(NONE))
@@ -126,7 +132,7 @@ def _match_by_id(store: Store, ledger: Ledger, terms: Terms, index: int, row: in
             pair_up(store, ledger, prediction, label, row)
 
 
-@part
+@inlined
 def _match_by_time(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
     records, new = store.records, store.records[index]
     own, sought = (READINGS, PREDICTIONS) if new.is_label else (PREDICTIONS, READINGS)
@@ -150,7 +156,7 @@ def _match_by_time(store: Store, ledger: Ledger, terms: Terms, index: int, row: 
             pair_up(store, ledger, prediction, label, row)
 
 
-@part
+@inlined
 def _expire(store: Store, ledger: Ledger, stream: int, cutoff: int) -> None:
     for name in range(LABELS + 1):
         queue = store.queues[stream, name]
@@ -164,7 +170,7 @@ def expire(store: Store, ledger: Ledger, streams: np.ndarray, cutoff: int) -> No
         _expire(store, ledger, np.int64(stream), cutoff)
 
 
-@part
+@inlined
 def _note_arrival(store: Store, new: Any, ts: int) -> None:
     stream = store.streams[new.stream]
     if stream.predictions + stream.labels == 0:
@@ -180,11 +186,11 @@ def _note_arrival(store: Store, new: Any, ts: int) -> None:
         stream.wants_classes |= not new.numeric
 
 
-@part
+@inlined
 def _admit(store: Store, ledger: Ledger, terms: Terms, rows: Rows, row: int, index: int, ticket: int) -> int:
     new, totals = store.records[index], store.totals[0]
     new.stream, new.variant, new.ticket = rows.stream[row], rows.variant[row], ticket
-    new.key, new.time, new.value = mix(rows.key[row], np.int64(new.stream)), rows.time[row], rows.value[row]
+    new.key, new.time, new.value = _key(rows, row), rows.time[row], rows.value[row]
     new.is_label, new.numeric, new.matched, new.repeats = rows.is_label[row], rows.numeric[row], False, 0
     stream, side = store.streams[new.stream], int(new.is_label)
     totals.read[side] += 1
@@ -219,8 +225,12 @@ def match(
     verdicts: np.ndarray,
 ) -> int:
     """Give each row its free record and ticket. Stops after a row that passes a limit; returns the rows done."""
-    totals = store.totals[0]
+    totals, last = store.totals[0], len(verdicts) - 1
     for row in range(len(verdicts)):
+        near, far = min(row + LOOK_AHEAD, last), min(row + 2 * LOOK_AHEAD, last)
+        prefetch(store.buckets, bucket_of(store.buckets, _key(rows, far)))
+        prefetch(store.records, store.buckets[bucket_of(store.buckets, _key(rows, near))])
+        prefetch(store.records, records[near])
         verdicts[row] = _admit(
             store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row])
         )

@@ -29,7 +29,7 @@ def _overfull(store: Store, first_queue: int, limit: int) -> tuple[np.ndarray, n
 
 def members(store: Store, streams: np.ndarray, names: np.ndarray, counts: np.ndarray) -> np.ndarray:
     found = np.empty(counts.sum(), np.int32)
-    oldest(store, *(np.ascontiguousarray(column, np.int64) for column in (streams, names, counts)), found)
+    oldest(store.records, store.queues["first"][streams, names], counts.astype(np.int64), found)
     return found
 
 
@@ -46,10 +46,10 @@ def to_shed(store: Store, first_queue: int, limit: int) -> np.ndarray:
     streams, names, surplus = _overfull(store, first_queue, limit)
     lengths = store.queues["length"][streams, names]
     found = members(store, streams, names, lengths)
-    queue = np.repeat(np.arange(len(streams)), lengths)
+    records = store.records[found]
+    queue = (2 * streams + names).searchsorted(2 * records["stream"] + records["queue"])
     arrived = (store.streams["predictions"][streams] + store.streams["labels"][streams]).astype(np.uint32)
-    age = arrived[queue] - store.records["serial"][found]
-    staleness = age * (store.records["key"][found] / 2.0**64)
-    order = np.lexsort((-staleness, queue))
+    staleness = (arrived[queue] - records["serial"]) * (records["key"] / 2.0**64)
+    order = np.argsort(queue - staleness / (2 * staleness.max() + 1))
     rank = np.arange(len(found)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return found[np.sort(order[rank < surplus[queue]])]
+    return found[np.sort(order[rank < surplus[queue[order]]])]

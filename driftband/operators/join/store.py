@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import kernel, part
+from driftband.jit import inlined, kernel
 
 NONE = -1
+# The records do not fit in the processor's cache, so kernels ask for them this many rows early.
+LOOK_AHEAD = 6
 PREDICTIONS, LABELS, READINGS, SETTLED = range(4)
 
 RECORD = np.dtype(
@@ -71,19 +73,19 @@ class Store(NamedTuple):
     totals: np.ndarray  # one row
 
 
-@part
+@inlined
 def bucket_of(buckets: np.ndarray, key: np.uint64) -> int:
     return np.int64(key >> np.uint64(1)) & (len(buckets) - 1)  # type: ignore[return-value]
 
 
-@part
+@inlined
 def add_key(records: np.ndarray, buckets: np.ndarray, index: int) -> None:
     bucket = bucket_of(buckets, records[index].key)
     records[index].chain = buckets[bucket]
     buckets[bucket] = index
 
 
-@part
+@inlined
 def remove_key(records: np.ndarray, buckets: np.ndarray, index: int) -> None:
     bucket = bucket_of(buckets, records[index].key)
     before = buckets[bucket]
@@ -110,7 +112,7 @@ def rehash(records: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
             reverse = following
 
 
-@part
+@inlined
 def _link(records: np.ndarray, queue: Any, earlier: int, later: int) -> None:
     if earlier == NONE:
         queue.first = later
@@ -122,7 +124,7 @@ def _link(records: np.ndarray, queue: Any, earlier: int, later: int) -> None:
         records[later].earlier = earlier
 
 
-@part
+@inlined
 def enqueue(store: Store, index: int, name: int, before: int) -> None:
     """Put a record in a queue, ahead of record `before`, or last if that is NONE."""
     records = store.records
@@ -134,7 +136,7 @@ def enqueue(store: Store, index: int, name: int, before: int) -> None:
     store.totals[0].held[name] += 1
 
 
-@part
+@inlined
 def dequeue(store: Store, index: int) -> None:
     record = store.records[index]
     queue = store.queues[record.stream, record.queue]
@@ -145,7 +147,7 @@ def dequeue(store: Store, index: int) -> None:
     store.totals[0].held[record.queue] -= 1
 
 
-@part
+@inlined
 def seek(records: np.ndarray, queue: Any, time: int) -> int:
     """The first record at or after `time` in a queue ordered by time. Successive times are near each other."""
     if queue.last == NONE or records[queue.last].time < time:
@@ -162,14 +164,18 @@ def seek(records: np.ndarray, queue: Any, time: int) -> int:
 
 
 @kernel
-def oldest(
-    store: Store, streams: np.ndarray, names: np.ndarray, counts: np.ndarray, found: np.ndarray
-) -> None:
-    """Fill `found` with the first `counts` records of each given queue."""
-    at = 0
-    for which in range(len(streams)):
-        index = store.queues[streams[which], names[which]].first
-        for _ in range(counts[which]):
-            found[at] = index
-            index = store.records[index].later
-            at += 1
+def oldest(records: np.ndarray, heads: np.ndarray, counts: np.ndarray, found: np.ndarray) -> None:
+    """Fill `found` with the first `counts` records of the queues that start at `heads`, using up both.
+
+    It takes one from each queue in turn, so that many loads from memory are under way at once.
+    """
+    at, queues = 0, len(heads)
+    while queues:
+        unfinished = 0
+        for queue in range(queues):
+            if counts[queue]:
+                found[at] = heads[queue]
+                at += 1
+                heads[unfinished], counts[unfinished] = records[heads[queue]].later, counts[queue] - 1
+                unfinished += 1
+        queues = unfinished
