@@ -29,7 +29,7 @@ VARIANTS = {
     "No steady tracker": (".blend", "trust", lambda state: 1.0),
     "Only the steady tracker": (".blend", "trust", lambda state: 0.0),
     "No review": ("", "review", lambda series, shared: None),
-    "No guard": (".guard", "margin", lambda debt, unit, miss_rate, age, pace: 0.0),
+    "No guard": (".guard", "margin", lambda state, unit, miss_rate, age, pace: 0.0),
 }
 
 

@@ -107,13 +107,15 @@ class Track:
     def __init__(self, sign, miss_rate):
         self.sign, self.miss_rate = sign, miss_rate
         self.rarity = math.sqrt(np.clip(0.05 / miss_rate, 1, 10))
-        self.debt = self.radius = self.mean = self.unit = self.lead = self.usual_loss = 0
+        self.debt = self.burst = self.radius = self.mean = self.unit = self.lead = self.usual_loss = 0
         self.weights, self.wild = np.zeros(5), []
 
-    def issue(self, memo, usual, age, delay, slowdown):
-        forecast = self.sign * memo.center + self.weights @ memo.signs
+    def issue(self, memo, usual, age, delay, slowdown, furthest):
+        forecast = np.clip(self.sign * memo.center + self.weights @ memo.signs, -furthest, furthest)
+        surge = max(self.burst - delay, 0)
+        slowdown += surge / 50
         trust = np.clip(0.6 + self.lead, 0, 1) if self.lead else 0
-        tolerated = 2 + 2 * delay * (min(age / 5500, 1) / self.rarity) ** 2
+        tolerated = 2 + 2 * surge + 2 * delay * (min(age / 5500, 1) / self.rarity) ** 2
         pressure = (0.015 * self.debt + 0.12 * max(self.debt - tolerated, 0)) * self.rarity / slowdown
         margin = 2 * (trust * usual + (1 - trust) * self.unit) * math.sinh(pressure)
         return trust * forecast + (1 - trust) * self.radius + margin, forecast, self.radius
@@ -129,12 +131,14 @@ class Track:
         if age - delay >= round(1 / rate) - 1:
             aim = rate * (1 - 0.12 * (1 - rate) / (1 + (age / 1500) ** 2))
             self.debt = max(self.debt + (score > published) - aim, -5 * usual_delay)
+            self.burst = max(self.burst - rate / 4, min(delay, 4 * self.debt))
         if age - delay <= 20:
             quantile = math.log(1 / rate - 1, 4)
             self.radius = self.mean + quantile * self.unit
             self.weights[:2] = 0.75 * quantile, 0.25 * quantile
             return
 
+        slowdown += max(self.burst - usual_delay, 0) / 50
         step = 0.06 * math.sqrt(1 + 1000 / age) * self.rarity / slowdown
         slopes = (score > np.array([forecast, plain])) - rate
         if memo.signs.any():
@@ -155,14 +159,15 @@ class Track:
         self.lead = -0.6
 
 
-def bounds(values, labels, lag, level):
-    """Lower and upper bounds, when each label is known `lag` rows later; and how often it started afresh."""
+def bounds(values, labels, due, level):
+    """Lower and upper bounds, when label `i` is known at row `due[i]`; and how often it started afresh."""
     outlook, tracks = Outlook(), [Track(sign, (1 - level) / 2) for sign in (1, -1)]
-    issued, residuals, restarts, usual_delay, slowdown = [], [], 0, 0, 1
+    issued, residuals, ages, restarts, usual_delay, slowdown = [], [], [], 0, 0, 1
     reviews = [0, 12, 24, 48, 96, 192, *range(384, len(values), 384)]
     for now, value in enumerate(values):
-        if (age := now - lag + 1) > 0:
-            (memo, radii), delay = issued[age - 1], min(age, lag)
+        while due[len(residuals)] <= now:
+            age = len(residuals) + 1
+            (memo, radii), delay = issued[age - 1], age - ages[age - 1]
             residuals.append(labels[age - 1] - memo.value)
             usual_delay = running(usual_delay, delay, 0.05, age)
             slowdown = usual_delay**0.4 + (usual_delay - 1) / 50
@@ -175,10 +180,12 @@ def bounds(values, labels, lag, level):
                     outlook, restarts = Outlook(), restarts + 1
                     for track in tracks:
                         track.confine(largest)
-        memo = outlook.forecast(value, min(now + 1, lag))
-        issued.append(
-            (memo, [track.issue(memo, outlook.usual, age, usual_delay, slowdown) for track in tracks])
-        )
+        ages.append(age := len(residuals))
+        memo = outlook.forecast(value, now + 1 - age)
+        since = [0, *(review for review in reviews if review <= age)][-2]
+        furthest = 2 * np.abs(residuals[since:]).max(initial=0)
+        radii = [track.issue(memo, outlook.usual, age, usual_delay, slowdown, furthest) for track in tracks]
+        issued.append((memo, radii))
     above, below = np.array([[own[0] for own in radii] for _, radii in issued]).T
     middle = values + (above - below) / 2
     return np.minimum(values - below, middle), np.maximum(values + above, middle), restarts

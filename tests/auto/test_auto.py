@@ -44,7 +44,7 @@ def test_equals_its_naive_twin(model, delay, level):
     values = 20 * noise(1700, 1) if model == "good" else np.roll(errors, 9)
     labels = values + errors if model == "good" else errors
     bands = Calibrator(level=level).run(values, labels, delay)
-    lower, upper, restarts = naive.bounds(values, labels, delay, level)
+    lower, upper, restarts = naive.bounds(values, labels, time + delay, level)
     assert restarts == 1
     np.testing.assert_allclose(bands.lower[110:], lower[110:], rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(bands.upper[110:], upper[110:], rtol=1e-5, atol=1e-5)

@@ -13,7 +13,7 @@ import numpy as np
 
 from driftband.jit import part
 from driftband.operators.calibration.methods.auto import blend, guard, outlook, regression, spread, steady
-from driftband.operators.calibration.methods.auto.common import Record, record
+from driftband.operators.calibration.methods.auto.common import Record, clip, record
 from driftband.operators.calibration.methods.interface import (
     Lesson,
     Memo,
@@ -29,17 +29,19 @@ YOUNG = 20  # labels for which a track only assumes a typical shape
 STEP = 0.06  # of both inner trackers, in mean absolute errors
 EAGER_LABELS = 1000  # steps are larger while a track has learnt fewer
 EARLY_REVIEWS, REVIEW_EVERY = (12, 24, 48, 96, 192), 384  # more than the longest period
+FURTHEST = 2.0  # that a forecast radius goes, in largest recent scores
 LEAST_PROBABILITY = 1e-9
 
 SHARED = record(
     outlook=outlook.STATE,  # first, for `review`
     pace=guard.PACE,
-    issued=np.int64,
-    answered=np.int64,  # the number of the prediction whose label came last
+    issued=np.uint32,  # wraps around
+    answered=np.uint32,  # the number of the prediction whose label came last
     largest=np.float64,  # score since the last review
+    largest_before=np.float64,  # between the two last reviews
 )
 OUTLOOK_WIDTH = outlook.STATE.itemsize // 8
-TRACK = record(debt=np.float64, weights=(np.float64, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
+TRACK = record(guard=guard.STATE, weights=(np.float64, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
 MEMO = record(outlook=outlook.MEMO, number=np.int64)
 FORECAST_RADIUS, STEADY_RADIUS, TRACK_MEMO = range(3)
 
@@ -71,18 +73,21 @@ def _class_radius(surprise: float) -> float:
 def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
     shared, notes = series.shared.view(SHARED)[0], memo.shared.view(MEMO)[0]
     notes.number = shared.issued = shared.issued + 1
-    forecast = outlook.forecast(shared.outlook, notes.outlook, request, shared.issued - shared.answered)
+    ahead = np.int64(np.uint32(shared.issued - shared.answered))
+    forecast = outlook.forecast(shared.outlook, notes.outlook, request, ahead)
+    furthest = FURTHEST * max(shared.largest, shared.largest_before)
     usual_error, centers = spread.usual_error(shared.outlook.spread), 0.0
     for index in range(len(memo.radii)):
         track, sign = series.tracks[index].view(TRACK)[0], -1 if index & (series.sides - 1) else 1
         radius = sign * forecast + shared.outlook.slack + spread.reach(track.weights, notes.outlook.spread)
+        radius = clip(radius, furthest)
         memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS] = radius, track.steady.radius
         trust = blend.trust(track.blend)
         unit = trust * usual_error + (1 - trust) * track.steady.unit
         radius = trust * radius + (1 - trust) * track.steady.radius
-        radius += guard.margin(track.debt, unit, series.miss_rates[index], series.ages[index], shared.pace)
+        radius += guard.margin(track.guard, unit, series.miss_rates[index], series.ages[index], shared.pace)
         memo.radii[index] = _class_radius(radius) if config.classes else radius
-        centers += trust * forecast + (1 - trust) * sign * track.steady.mean
+        centers += trust * clip(forecast, furthest) + (1 - trust) * sign * track.steady.mean
     return centers / len(memo.radii)
 
 
@@ -106,20 +111,19 @@ def learn(config: Auto, series: Series, memo: Memo, lesson: Lesson) -> None:
         score, loss = last if index & (series.sides - 1) else first, lesson.losses[index]
         steady.observe(track.steady, score, age, delay)
         if age - delay >= series.warmups[index]:
-            track.debt = guard.owed(track.debt, loss, miss_rate, age, pace)
+            guard.owe(track.guard, loss, miss_rate, age, delay, pace)
         if age - delay <= YOUNG:
             steady.start(track.steady, miss_rate)
             spread.start(track.weights, miss_rate)
             continue
         forecast, plain = memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS]
-        step = STEP * math.sqrt(1 + EAGER_LABELS / age) * guard.rarity(miss_rate) / pace.slowdown
+        slowdown = guard.slowdown(track.guard, pace)
+        step = STEP * math.sqrt(1 + EAGER_LABELS / age) * guard.rarity(miss_rate) / slowdown
         # Each learns from its own misses. A risk is known only for the radius that was published.
         forecast_loss, plain_loss = (loss, loss) if config.risk else (score > forecast, score > plain)
         spread.learn(track.weights, notes.outlook.spread, step * (forecast_loss - miss_rate))
         steady.learn(track.steady, step * (plain_loss - miss_rate), miss_rate)
-        blend.learn(
-            track.blend, score - forecast, score - plain, miss_rate, age - delay - YOUNG, pace.slowdown
-        )
+        blend.learn(track.blend, score - forecast, score - plain, miss_rate, age - delay - YOUNG, slowdown)
 
     shared.largest = max(shared.largest, abs(first), abs(last))
     if series.ages[-1] % REVIEW_EVERY == 0 or series.ages[-1] in EARLY_REVIEWS:
@@ -133,6 +137,7 @@ def review(series: Series, shared: Record) -> None:
     A wild label or a past regime then owns its running means, and might for thousands of labels.
     """
     largest, shared.largest = shared.largest, 0.0
+    shared.largest_before = largest
     if spread.usual_error(shared.outlook.spread) > 2 * largest:
         for index in range(OUTLOOK_WIDTH):
             series.shared[index] = 0.0

@@ -23,13 +23,20 @@ CAUTION, CAUTIOUS_LABELS = 0.12, 1500.0
 
 # The usual delay, and what steps are divided by: that many labels push one way before any sees the effect.
 PACE = record(delay=np.float64, slowdown=np.float64)
+LONG_DELAY = 50.0
+
+# Predictions issued together can all miss before any is judged, and no margin could have stopped them. Their
+# debt takes far longer to repay than the usual delay takes to forget them, so `burst` remembers: it is the
+# longest delay that came with a debt to match, and it fades more slowly than that debt can be repaid.
+BURST_PER_DEBT, BURST_FADE = 4.0, 0.25
+STATE = record(debt=np.float64, burst=np.float64)
 
 
 @part
 def keep_pace(pace: Record, delay: int, count: int) -> None:
     if delay != pace.delay:
         pace.delay = toward(pace.delay, float(delay), 0.05, count)
-        pace.slowdown = pace.delay**0.4 + (pace.delay - 1) / 50
+        pace.slowdown = pace.delay**0.4 + (pace.delay - 1) / LONG_DELAY
 
 
 @part
@@ -39,14 +46,27 @@ def rarity(miss_rate: float) -> float:
 
 
 @part
-def owed(debt: float, loss: float, miss_rate: float, age: int, pace: Record) -> float:
+def owe(state: Record, loss: float, miss_rate: float, age: int, delay: int, pace: Record) -> None:
     aim = miss_rate * (1 - CAUTION * (1 - miss_rate) / (1 + (age / CAUTIOUS_LABELS) ** 2))
-    return max(debt + loss - aim, -CREDIT_PER_DELAY * pace.delay)
+    state.debt = max(state.debt + loss - aim, -CREDIT_PER_DELAY * pace.delay)
+    state.burst = max(state.burst - BURST_FADE * miss_rate, min(float(delay), BURST_PER_DEBT * state.debt))
 
 
 @part
-def margin(debt: float, unit: float, miss_rate: float, age: int, pace: Record) -> float:
+def _surge(state: Record, pace: Record) -> float:
+    return max(state.burst - pace.delay, 0.0)
+
+
+@part
+def slowdown(state: Record, pace: Record) -> float:
+    """The series' slowdown, with the burst in place of the usual delay where that is longer."""
+    return max(pace.slowdown, 1.0) + _surge(state, pace) / LONG_DELAY
+
+
+@part
+def margin(state: Record, unit: float, miss_rate: float, age: int, pace: Record) -> float:
     patience = (min(age / MATURE_LABELS, 1.0) / rarity(miss_rate)) ** 2
-    overdue = max(debt - TOLERATED - TOLERATED_PER_DELAY * pace.delay * patience, 0.0)
-    pressure = (GENTLE * debt + FIRM * overdue) * rarity(miss_rate) / max(pace.slowdown, 1.0)
+    tolerated = TOLERATED + TOLERATED_PER_DELAY * (pace.delay * patience + _surge(state, pace))
+    overdue = max(state.debt - tolerated, 0.0)
+    pressure = (GENTLE * state.debt + FIRM * overdue) * rarity(miss_rate) / slowdown(state, pace)
     return 2 * unit * math.sinh(pressure) if pressure < UNBOUNDED_PRESSURE else math.inf
