@@ -75,7 +75,7 @@ def execute(flow: Dataflow, **options: Any) -> None:
                 if isinstance(cause, _EXPECTED):
                     raise cause from None
                 cause = cause.__cause__
-            if any(sign in printed() for sign in ("timely communication error", "thread panic")):
+            if "thread panic" in str(error) and not printed():  # of a thread that talks to a peer
                 raise PeerLost("another process of this pipeline has stopped; start them all again") from None
             raise EngineFailure(printed()) from error
         finally:

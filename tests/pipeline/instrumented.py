@@ -1,6 +1,7 @@
 """`driftband`, with small batches and short epochs, that can kill itself at a chosen call.
 
 KILL_AT is `module:Class.method:before|after:N`. STANDINGS names a file for the final state of the shards.
+LOSE_ROWS makes the input read differently the second time.
 """
 
 import importlib
@@ -14,9 +15,9 @@ from pathlib import Path
 
 from driftband.cli import main
 from driftband.dataflows import run
-from driftband.dataflows.kafka import inputs
+from driftband.dataflows.kafka import inputs, reader
 
-inputs._ROWS_A_READ = 150
+reader._ROWS_A_READ = 150
 run._EPOCH = timedelta(milliseconds=150)
 
 
@@ -37,6 +38,14 @@ def kill_at(module, name, when, count):
         return result
 
     setattr(owner, method, wrapped)
+
+
+def lose_a_row_of_each_repeated_batch(original=inputs.Inputs.repeat_batch):
+    def wrapped(*arguments):
+        events, rejects = original(*arguments)
+        return events.take(slice(1, None)), rejects
+
+    inputs.Inputs.repeat_batch = wrapped
 
 
 def record_standings(path, original=run.run):
@@ -61,4 +70,6 @@ if __name__ == "__main__":
         kill_at(*point.split(":"))
     if path := os.environ.get("STANDINGS"):
         record_standings(path)
+    if os.environ.get("LOSE_ROWS"):
+        lose_a_row_of_each_repeated_batch()
     sys.exit(main())

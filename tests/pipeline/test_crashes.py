@@ -111,7 +111,7 @@ def test_a_snapshot_from_an_epoch_that_never_completed_applies_nothing_twice(rig
 def test_settings_changed_after_a_crash_never_change_a_published_interval(rig):
     rig.configure(method__name="aci", method__step=0.1)
     load(rig, 500)
-    rig.attempt(KILL_AT="dataflows.kafka.sink:Writer._produce:after:200")
+    assert rig.attempt(KILL_AT="dataflows.kafka.sink:Writer._produce:after:20").returncode < 0
     before = rig.read("intervals")
     rig.configure(method__name="cop")
     assert "on_changed_method" in rig.refusal()

@@ -1,8 +1,11 @@
 """What cannot go on safely stops with one line that names the cause and the way on."""
 
+import os
 import resource
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -58,13 +61,17 @@ def test_offsets_lost_to_retention(used):
     assert len(used.read("intervals")) == 60 * 12
 
 
-def test_a_recreated_topic_even_when_it_is_longer(used):
+def recreate_labels(used):
     topic = used.topics["labels"]
     used.admin.delete_topics([topic])[topic].result()
     eventually(lambda: topic not in used.admin.list_topics(timeout=30).topics)
     used.reconnect()
     used.create("labels", 4)
     used.send({"labels": traffic(0, 100)["labels"]})
+
+
+def test_a_recreated_topic_even_when_it_is_longer(used):
+    recreate_labels(used)
     assert "recreated" in used.refusal()
     used.catch_up("--set", "kafka.on_lost_input=skip")
     used.assert_each_once()
@@ -127,3 +134,30 @@ def test_a_disk_that_is_full_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
     with pytest.raises(DriftbandError, match="is full"), state_folder.open_state_folder(tmp_path):
         pass
+
+
+def test_recovering_still_notices_a_recreated_topic(used):
+    shutil.rmtree(used.state)
+    recreate_labels(used)
+    assert "recreated" in used.refusal("--recover")
+
+
+def test_input_that_reads_differently_after_a_crash(rig):
+    """As after compaction, which leaves the first and last offsets as they were."""
+    rig.send(traffic(0, 300), partition=0)
+    assert rig.attempt(KILL_AT="dataflows.kafka.sink:Writer._produce:after:100").returncode < 0
+    assert "compaction" in rig.attempt(LOSE_ROWS="1").stderr.splitlines()[-1]
+    rig.catch_up("--recover", LOSE_ROWS="1")
+    published = [(event["stream"], event["id"]) for event in rig.read("intervals")]
+    assert len(set(published)) == len(published) > 3_000
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_a_worker_dies_they_all_stop_with_one_line(rig, victim):
+    with rig.running("--workers", "2") as process:
+        eventually(lambda: '"running"' in process.log.read_text())
+        workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        os.kill(int(workers[victim]), signal.SIGKILL)
+        assert process.wait(60) == 1
+        lines = [line for line in process.log.read_text().splitlines() if not line.startswith("{")]
+    assert lines == ["driftband: a worker died of SIGKILL; start again to go on"]

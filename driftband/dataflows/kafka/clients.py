@@ -1,9 +1,10 @@
 """Kafka clients: our tuning, then the user's settings, then what correctness depends on."""
 
+import contextlib
 import logging
 import pkgutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -55,8 +56,13 @@ class Clients:
     def consumer(self) -> Consumer:
         return self._make(Consumer, _CONSUMER_TUNING | {"group.id": self._group}, _CONSUMER_RULES)
 
-    def producer(self, **rules: Any) -> Producer:
-        return self._make(Producer, _PRODUCER_TUNING, _PRODUCER_RULES | rules)
+    def producer(self, topics: Iterable[str] = (), **rules: Any) -> Producer:
+        """Looks `topics` up now, or the first message to each would wait up to a second."""
+        producer = self._make(Producer, _PRODUCER_TUNING, _PRODUCER_RULES | rules)
+        with contextlib.suppress(KafkaException):
+            for topic in topics:
+                producer.list_topics(topic, timeout=CONNECT_SECONDS)
+        return producer
 
     def connect(self) -> AdminClient:
         """An admin client that has reached the cluster. It never creates a topic by asking about it."""

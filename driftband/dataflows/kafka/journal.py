@@ -50,6 +50,8 @@ class Entry(msgspec.Struct, omit_defaults=True, kw_only=True):
     number: int
     durable: int  # the last entry that the state folder is known to account for
     positions: Positions
+    topic_ids: dict[str, str]
+    rows: int = 0
     unreadable: int  # records rejected by the decoder so far
     setup: Setup | None = None
     clock: Clock | None = None
@@ -78,8 +80,7 @@ class Journal:
         )
         topics.create([self.topic], partitions=1, config=_RETENTION)
         self._layout = {self.topic: topics.layouts([self.topic])[self.topic]._replace(partitions=1)}
-        self._producer = clients.producer(**{"linger.ms": 0})
-        self._producer.list_topics(self.topic, timeout=10)
+        self._producer = clients.producer([self.topic], **{"linger.ms": 0})
         self.start, self.end = topics.starts(self._layout)[self.topic][0], self._end_now()
 
     def read(self, start: int, end: int) -> Iterator[Entry]:

@@ -7,6 +7,7 @@ Shards are saved only at barriers. A saved shard then holds nothing unpublished,
 loads it from an epoch that never completed.
 """
 
+import contextlib
 import logging
 import time
 import uuid
@@ -19,14 +20,14 @@ from msgspec.structs import replace
 
 from driftband.dataflows.engine import reported
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.inputs import InputLost, Inputs
+from driftband.dataflows.kafka.inputs import Inputs
 from driftband.dataflows.kafka.journal import Entry, Journal, Positions, Setup
 from driftband.dataflows.kafka.parcels import Parcel, split, to_every_shard
 from driftband.dataflows.kafka.patience import Patience
-from driftband.dataflows.kafka.resume import entries_to_follow, has_rows, survey
+from driftband.dataflows.kafka.reader import InputLost
+from driftband.dataflows.kafka.resume import entries_to_follow, has_rows, survey, unless_recovering
 from driftband.dataflows.kafka.saves import Saves
 from driftband.dataflows.kafka.topics import Offsets, Topics
-from driftband.errors import DriftbandError
 from driftband.operators.shard import SHARDS
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.settings import Settings
@@ -115,6 +116,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
                 number=0,
                 durable=0,
                 positions={},
+                topic_ids={},
                 unreadable=0,
             )
             self._at_barrier = True
@@ -123,7 +125,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
             # Settings that do not fit must stop the run before the journal has committed to them.
             yield to_every_shard(self._entry, decisive)
             yield from self._barrier()
-        self._start(setup)
+        self._start()
         if not self._saves.bookmark or state.recover:
             yield from self._barrier()
             yield from self._save(SHARDS)
@@ -151,17 +153,17 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
                 if self._inputs is None:
                     then = self._settings.as_decided(setup.settings)
                     self._inputs = Inputs(then, self._clients, self._patience, previous.positions, None)
-                try:
+                with contextlib.suppress(InputLost):
                     batch = self._inputs.repeat_batch(entry.positions)
-                except InputLost:
-                    raise DriftbandError(
-                        "retention removed input while it was being read again; start again"
-                    ) from None
+                if (len(batch[0]), len(batch[1])) != (entry.rows, entry.unreadable - previous.unreadable):
+                    problem = "the last run did not stop cleanly, and compaction or retention has since removed input"
+                    unless_recovering(self._settings, problem, "restore those records")
+                    return
             yield split(entry, setup.settings, *batch, marks)
 
-    def _start(self, previous: Setup | None) -> None:
+    def _start(self) -> None:
         self._close_inputs()
-        self._setup, positions = survey(self._settings, self._topics, previous, self._entry.positions)
+        self._setup, positions = survey(self._settings, self._topics, self._entry)
         if self._until_caught_up:
             self._ends = self._ends or self._topics.ends(self._setup.inputs)
         self._append(positions, setup=self._setup)
@@ -179,7 +181,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
             try:
                 events, rejects = self._inputs.next_batch()
             except InputLost:
-                self._start(self._setup)
+                self._start()
                 continue
             now, caught_up = time.monotonic(), self._inputs.caught_up
             resumed, finished = now - last_clock > _UNWATCHED_SECONDS, caught_up and self._until_caught_up
@@ -205,7 +207,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
         if count := self._saves.due():
             yield from self._save(count)
         if self._topics.changed(self._setup.inputs):
-            self._start(self._setup)
+            self._start()
 
     def _finish(self) -> Script:
         """When its input ends, Bytewax takes a snapshot of every shard by itself."""
@@ -218,6 +220,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
         self._close_inputs()
 
     def _append(self, positions: Positions, rows: int = 0, rejects: int = 0, **fields: Any) -> None:
+        setup = fields.get("setup")
         self._entry = Entry(
             format=FORMAT,
             pipeline=self._entry.pipeline,
@@ -225,6 +228,10 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
             number=self._entry.number + 1,
             durable=self._durable,
             positions=positions,
+            topic_ids={topic: layout.id for topic, layout in setup.inputs.items()}
+            if setup
+            else self._entry.topic_ids,
+            rows=rows,
             unreadable=self._entry.unreadable + rejects,
             **fields,
         )

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from itertools import pairwise
 
-import msgspec
-
-from driftband.dataflows.kafka.inputs import PLACE_BITS, input_sides
+from driftband.dataflows.kafka.inputs import input_sides
 from driftband.dataflows.kafka.journal import Entry, Journal, Positions, Setup
+from driftband.dataflows.kafka.reader import PLACE_BITS
 from driftband.dataflows.kafka.saves import Bookmark
 from driftband.dataflows.kafka.topics import Layout, Topics
 from driftband.errors import UserError
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 RELEASE = version("driftband")
 
 
-def _unsafe(settings: Settings, problem: str, remedy: str) -> None:
+def unless_recovering(settings: Settings, problem: str, remedy: str) -> None:
     if not settings.state.recover:
         raise UserError(f"{problem}; {remedy}, or go on with --recover (state.recover = true)")
     log.warning("%s; going on, as state.recover is set", problem)
@@ -33,20 +32,16 @@ def entries_to_follow(
 ) -> list[Entry]:
     """The entry of the oldest save, with its setup, then those after it. Empty for a new pipeline."""
     last, folder = journal.last_entry(), f"the state folder {settings.state.dir}"
-    newest = bookmark and max(bookmark.saves, key=lambda entry: entry.number)
-    if (
-        bookmark
-        and newest
-        and (last is None or last.pipeline != newest.pipeline or last.number < bookmark.seen)
-    ):
+    known = bookmark.latest if bookmark else None
+    if known and (last is None or last.pipeline != known.pipeline or last.number < known.number):
         problem = f"{folder} does not belong to the topic {journal.topic}, or that topic has lost records"
-        _unsafe(settings, problem, "check `name`, kafka.brokers and state.dir")
-        return [msgspec.structs.replace(newest, number=bookmark.seen)]
+        unless_recovering(settings, problem, "check `name`, kafka.brokers and state.dir")
+        return [known]
     if last is None:
         return []
-    if last.durable > (bookmark.seen if bookmark else 0):
+    if last.durable > (known.number if known else 0):
         fault = "older than the output" if bookmark else "missing or empty, but this pipeline has run before"
-        _unsafe(
+        unless_recovering(
             settings,
             f"{folder} is {fault}",
             "point state.dir at the current folder, or set a new `name` to start over",
@@ -60,7 +55,7 @@ def entries_to_follow(
     else:
         entries = list(journal.read(0, journal.end))
     if obstacle := _why_not_repeatable(entries, last, topics):
-        _unsafe(settings, f"the last run did not stop cleanly, and {obstacle}", "undo that")
+        unless_recovering(settings, f"the last run did not stop cleanly, and {obstacle}", "undo that")
         return [last]
     return entries
 
@@ -106,11 +101,10 @@ def require_inputs(settings: Settings, topics: Topics) -> None:
         topics.require([topic], f"topics.{sides[0]}")
 
 
-def survey(
-    settings: Settings, topics: Topics, setup: Setup | None, positions: Positions
-) -> tuple[Setup, Positions]:
+def survey(settings: Settings, topics: Topics, entry: Entry) -> tuple[Setup, Positions]:
     """Fit positions to the topics as they are now: new ones, added partitions, and losses."""
     require_inputs(settings, topics)
+    positions = entry.positions
     inputs = topics.layouts(input_sides(settings))
     starts, ends, fitted = topics.starts(inputs), topics.ends(inputs), {}
 
@@ -125,7 +119,7 @@ def survey(
         fitted[topic] = _at(
             (ends if settings.kafka.start == "latest" and topic not in positions else starts)[topic]
         )
-        if setup and topic in setup.inputs and setup.inputs[topic].id != layout.id:
+        if entry.topic_ids.get(topic, layout.id) != layout.id:
             lost(f"the topic {topic!r} was deleted and recreated")
             continue
         for number, position in enumerate(positions.get(topic, [])[: layout.partitions]):

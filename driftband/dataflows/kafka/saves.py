@@ -18,14 +18,14 @@ _ROUND_SECONDS = 10
 _IDLE_ROUND_SECONDS = 600
 # Saving takes at most this share of the time, unless that would leave many rows to repeat after a crash.
 _USUAL_SHARE, _LARGEST_SHARE = 1 / 150, 1 / 12
-_ROWS_A_ROUND = 8_000_000
+_ROWS_A_ROUND, _ROWS_A_POSITION = 8_000_000, 4
 
 
 class Bookmark(msgspec.Struct):
     """The source's snapshot."""
 
     saves: list[Entry]  # for each shard, the entry at which it was last saved, with the setup of that moment
-    seen: int  # the number of the last entry written
+    latest: Entry
 
 
 class Saves:
@@ -38,27 +38,30 @@ class Saves:
 
     @property
     def seen(self) -> int:
-        return self.bookmark.seen if self.bookmark else 0
+        return self.bookmark.latest.number if self.bookmark else 0
 
     def note(self, entry: Entry, rows: int) -> None:
         if self.bookmark:
-            self.bookmark.seen = entry.number
+            self.bookmark.latest = entry
+        # A restart holds every entry since the oldest save, and an entry grows with the partitions.
+        self._rows += rows + _ROWS_A_POSITION * sum(map(len, entry.positions.values()))
         if rows:
-            self._rows, self._stale = self._rows + rows, SHARDS
+            self._stale = SHARDS
 
     def due(self) -> int:
         """How many shards to save now."""
         waited = time.monotonic() - self._last
         if not self._stale:
             return int(waited >= _IDLE_ROUND_SECONDS / SHARDS)
+        if self._rows * SHARDS > _ROWS_A_ROUND and waited >= self._cost / _LARGEST_SHARE:
+            return 1
         if self._fixed is not None:
             return min(SHARDS, int(waited * SHARDS / max(self._fixed, 1e-3)))
-        share = _LARGEST_SHARE if self._rows * SHARDS > _ROWS_A_ROUND else _USUAL_SHARE
-        return int(waited >= max(_ROUND_SECONDS / SHARDS, self._cost / share))
+        return int(waited >= max(_ROUND_SECONDS / SHARDS, self._cost / _USUAL_SHARE))
 
     def choose(self, count: int, here: Entry) -> list[int]:
         """The shards saved longest ago, which from now on count as saved `here`."""
-        self.bookmark = self.bookmark or Bookmark([here] * SHARDS, here.number)
+        self.bookmark = self.bookmark or Bookmark([here] * SHARDS, here)
         saves = self.bookmark.saves
         shards = sorted(range(SHARDS), key=lambda shard: saves[shard].number)[:count]
         for shard in shards:

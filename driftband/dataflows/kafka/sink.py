@@ -37,8 +37,11 @@ class Published:
             return [True] * len(values)
         hashes = np.fromiter(map(hash, values), np.int64, len(values))
         nearest = self._hashes.searchsorted(hashes).clip(max=len(self._hashes) - 1)
-        found = (self._hashes[nearest] == hashes) & (self._counts[nearest] > 0)
-        self._counts[nearest[found]] -= 1
+        order = np.argsort(hashes, kind="stable")
+        earlier_copies = np.empty(len(values), int)
+        earlier_copies[order] = np.arange(len(values)) - hashes[order].searchsorted(hashes[order])
+        found = (self._hashes[nearest] == hashes) & (self._counts[nearest] > earlier_copies)
+        np.subtract.at(self._counts, nearest[found], 1)
         return (~found).tolist()
 
 
@@ -46,11 +49,8 @@ class Writer(StatefulSinkPartition[Delivery, None]):
     def __init__(self, settings: Settings, clients: Clients, topics: Topics, patience: Patience) -> None:
         self._settings, self._clients, self._topics, self._patience = settings, clients, topics, patience
         self._failure: str | None = None
-        self._producer = clients.producer(
-            **{"delivery.report.only.error": True, "on_delivery": self._on_failure}
-        )
-        for topic in settings.topics.outputs.values():
-            self._producer.list_topics(topic, timeout=10)  # or the first message waits a second for metadata
+        reports = {"delivery.report.only.error": True, "on_delivery": self._on_failure}
+        self._producer = clients.producer(settings.topics.outputs.values(), **reports)
         self._encoders: dict[str, tuple[Encoder, dict[str, str]]] = {}
         self._published: dict[str, Published] = {}
         self._repeating = False
