@@ -69,4 +69,7 @@ def margin(state: Record, unit: float, miss_rate: float, age: int, pace: Record)
     tolerated = TOLERATED + TOLERATED_PER_DELAY * (pace.delay * patience + _surge(state, pace))
     overdue = max(state.debt - tolerated, 0.0)
     pressure = (GENTLE * state.debt + FIRM * overdue) * rarity(miss_rate) / slowdown(state, pace)
-    return 2 * unit * math.sinh(pressure) if pressure < UNBOUNDED_PRESSURE else math.inf
+    if pressure >= UNBOUNDED_PRESSURE:
+        return math.inf
+    growth = math.exp(pressure)  # cheaper than `math.sinh`
+    return unit * (growth - 1 / growth)
