@@ -16,7 +16,7 @@ from driftband.dataflows.summary import Summary
 from driftband.dataflows.warm_start import load_calibration
 from driftband.errors import UserError
 from driftband.observe.report import Report
-from driftband.operators.merge import ENOUGH, Backlog, releasable, release
+from driftband.operators.merge import ENOUGH, Backlog, releasable, release, time_order
 from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Events, Results, Standings
 from driftband.schemas.encoding import json_lines
@@ -42,7 +42,8 @@ def merged(readers: Sequence[Reader]) -> Iterator[Chunk]:
                 rejects += bad
                 if events is not None:
                     backlog.push(events, events.position)
-        yield release(backlogs, releasable(backlogs)), rejects
+        released = release(backlogs, releasable(backlogs))
+        yield released.take(time_order(released)), rejects
 
 
 class Recording:

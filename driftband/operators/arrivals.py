@@ -63,5 +63,5 @@ class Arrivals:
         # An empty round is the wake-up, and a clock is for everyone.
         parts = dict.fromkeys(range(SHARDS if clocks or [] in rounds else bool(rejects)), Events.empty())
         clock = clocks[-1]._replace(resumed=any(clock.resumed for clock in clocks)) if clocks else None
-        for shard, part in (parts | dict(route(events.take(order)))).items():
+        for shard, part in (parts | dict(route(events, order))).items():
             yield Work(shard, part, clock, [] if shard else rejects)

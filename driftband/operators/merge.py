@@ -88,15 +88,14 @@ def releasable(backlogs: Sequence[Backlog]) -> list[int]:
     return counts
 
 
-def in_time_order(batches: Sequence[Events]) -> Events:
-    """One batch, with labels first at equal times and otherwise in the given order."""
-    if not batches:
-        return Events.empty()
-    events = Events.concat(batches)
-    return events.take(np.lexsort((~events.is_label, events.ts)))
-
-
 def release(backlogs: Sequence[Backlog], counts: Sequence[int]) -> Events:
-    return in_time_order(
-        [events for b, count in zip(backlogs, counts, strict=True) for events in b.pop(count)]
-    )
+    """Input by input: `time_order` completes the merge."""
+    batches = [
+        events for backlog, count in zip(backlogs, counts, strict=True) for events in backlog.pop(count)
+    ]
+    return Events.concat(batches) if batches else Events.empty()
+
+
+def time_order(events: Events) -> np.ndarray:
+    """At equal times labels go first, and otherwise the order is kept."""
+    return np.lexsort((~events.is_label, events.ts))

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from driftband.operators.merge import ENOUGH, Backlog, releasable, release
+from driftband.operators.merge import ENOUGH, Backlog, releasable, release, time_order
 from tests.join.records import batch, label, prediction
 
 
@@ -17,7 +17,8 @@ def merge(inputs, rng, largest_chunk=40):
         read[index] += len(chunk)
         backlogs[index].at_end = read[index] == len(inputs[index])
         most = max(most, sum(backlog.rows for backlog in backlogs))
-        order += release(backlogs, releasable(backlogs)).id.tolist()
+        released = release(backlogs, releasable(backlogs))
+        order += released.id[time_order(released)].tolist()
     return order, most
 
 

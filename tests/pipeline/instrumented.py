@@ -1,6 +1,7 @@
 """`driftband`, with small batches and short epochs, that can kill itself at a chosen call.
 
 KILL_AT is `module:Class.method:before|after:N`. STANDINGS names a file for the final state of the shards.
+SMALL_BATCHES asks for nothing more.
 LOSE_ROWS makes the input read differently the second time.
 """
 
@@ -17,7 +18,7 @@ from driftband.cli import main
 from driftband.dataflows import run
 from driftband.dataflows.kafka import inputs, reader
 
-reader._ROWS_A_READ = 150
+reader._ROWS_A_READ, inputs._READS_A_BATCH = 150, 1
 run._EPOCH = timedelta(milliseconds=150)
 
 

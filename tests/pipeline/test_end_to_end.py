@@ -97,15 +97,12 @@ def test_bad_records_are_rejected_and_change_nothing_else(rig):
 
 def test_a_far_future_time_stalls_nothing(rig):
     rig.send(traffic(0, 20))
-    rig.send({"predictions": [{"stream": "sensor-1", "id": "wild", "ts": START_MS * 2, "value": 1.0}]})
+    for partition in range(4):
+        wild = {"stream": "wild", "id": partition, "ts": START_MS * 2, "value": 1.0}
+        rig.send({"predictions": [wild]}, partition=partition)
     rig.send(traffic(20, 400))
     rig.catch_up(SMALL_BATCHES="1")
-    tame = [
-        [e for e in found if e["id"] != "wild"]
-        for found in (rig.read("intervals"), rig.replay()["intervals"])
-    ]
-    assert canonical(tame[0]) == canonical(tame[1])
-    assert len(rig.read("intervals")) == len(tame[0]) + 1
+    rig.assert_equals_replay()
 
 
 def test_transactional_input_skips_aborted_records_and_ends(rig):

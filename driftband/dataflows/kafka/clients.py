@@ -21,14 +21,14 @@ CONNECT_SECONDS = 8
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
 
 _CONSUMER_TUNING = {
-    "fetch.queue.backoff.ms": 5,
+    "fetch.queue.backoff.ms": 2,
     "fetch.wait.max.ms": 100,
     "fetch.error.backoff.ms": 100,
     # These count compressed bytes, and a decompressed message takes about twenty times more.
     "max.partition.fetch.bytes": 256 * 1024,
     "fetch.max.bytes": 2 * 1024 * 1024,
     "message.max.bytes": 1_000_000,
-    "queued.min.messages": 100_000,
+    "queued.min.messages": 20_000,
 }
 _CONSUMER_RULES = {
     "enable.auto.commit": False,

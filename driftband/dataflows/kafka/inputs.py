@@ -17,6 +17,8 @@ from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# Small reads are decoded within the processor's cache; large batches spread the cost of the journal and the shards.
+_READS_A_BATCH, _ROWS_A_BATCH = 24, 64_000
 _FAR_AHEAD = 100_000  # rows
 
 
@@ -65,12 +67,21 @@ class Inputs:
 
     def next_batch(self) -> tuple[Events, list[Reject]]:
         """Whatever has arrived and is due, without waiting."""
-        for topic in self._topics.values():
-            topic.read_if_needed()
+        due: list[list[Events]] = [[] for _ in self._partitions]
+        rows = 0
+        for _ in range(_READS_A_BATCH):
+            has_more = [topic.read_if_needed() for topic in self._topics.values()]
+            for taken, partition, count in zip(
+                due, self._partitions, releasable(self._partitions), strict=True
+            ):
+                taken += partition.pop(count)
+                rows += count
+            if not any(has_more) or rows >= _ROWS_A_BATCH:
+                break
         rejects = [
             reject for partition in self._partitions for reject in partition.take_rejects(partition.offset)
         ]
-        return release(self._partitions, releasable(self._partitions)), rejects
+        return Events.concat([events for taken in due for events in taken] or [Events.empty()]), rejects
 
     def repeat_batch(self, positions: Positions) -> tuple[Events, list[Reject]]:
         """The batch that once ended at `positions`."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from driftband.dataflows.kafka.journal import Entry
 from driftband.dataflows.kafka.topics import Offsets
+from driftband.operators.merge import time_order
 from driftband.operators.shard import SHARDS, route
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.notices import Reject
@@ -31,7 +32,9 @@ def split(
 ) -> list[Parcel]:
     """Every shard hears of a tick or a setup. The decoder's rejects travel with shard 0."""
     parts: dict[int, Events | None] = dict.fromkeys(range(SHARDS if entry.setup else bool(rejects)))
-    parts |= dict.fromkeys(range(SHARDS if entry.tick else 0), Events.empty()) | dict(route(events))
+    parts |= dict.fromkeys(range(SHARDS if entry.tick else 0), Events.empty()) | dict(
+        route(events, time_order(events))
+    )
     return [
         Parcel(shard, entry.number, settings, part, entry.clock, () if shard else rejects, marks)
         for shard, part in parts.items()

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.scan import LOST, raise_if_lasting
+from driftband.dataflows.kafka.sharing import SharedTexts
 from driftband.errors import RegistryUnavailable
 from driftband.operators.merge import ENOUGH, Backlog
 from driftband.schemas.batches import Events, Source, objects
@@ -18,7 +19,7 @@ from driftband.schemas.notices import Reject
 
 # A row's place is its message's offset, then its index among that message's rows.
 PLACE_BITS = 16
-_ROWS_A_READ = 32_768
+_ROWS_A_READ = 4_096
 _ROWS_HELD = 600_000  # by a topic's partitions that are ahead, before they are paused
 _HIDDEN_SECONDS = 1
 
@@ -73,18 +74,21 @@ class TopicReader:
             [TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions]
         )
         self._messages_a_read, self._emptied = 64, False
+        self._streams, self._ids = SharedTexts(), SharedTexts()
         self._pause_at = max(_ROWS_HELD // len(partitions), 4 * ENOUGH)
 
-    def read_if_needed(self) -> None:
+    def read_if_needed(self) -> bool:
+        """Returns whether it read and the consumer has more."""
         # The watermarks are noted first: what arrives while decoding does not make a live partition a backlog.
         for partition in self.partitions:
             partition.high = self._high(partition)
         self._find_ends()
         unfinished = [partition.rows for partition in self.partitions if not partition.at_end]
-        if not unfinished or min(unfinished) < ENOUGH:
+        if needed := not unfinished or min(unfinished) < ENOUGH:
             self.read()
             self._find_ends()
         self.pause([p.rows > (self._pause_at // 2 if p.paused else self._pause_at) for p in self.partitions])
+        return needed and not self._emptied
 
     def pause(self, wanted: list[bool]) -> None:
         for partition, pause in zip(self.partitions, wanted, strict=True):
@@ -144,19 +148,14 @@ class TopicReader:
         places = events.position << PLACE_BITS
         if (origin[1:] == origin[:-1]).any():
             places += np.arange(len(origin)) - origin.searchsorted(origin)
-        homes = numbers[origin]
-        order = np.argsort(homes, kind="stable")
-        events, places = events.take(order), places[order]
-        bounds = [0, *np.bincount(homes, minlength=len(self.partitions)).cumsum().tolist()]
-        latest = np.full(len(self.partitions), -1)
-        latest[numbers] = offsets
-        for number in np.flatnonzero(latest >= 0).tolist():
-            partition, (start, stop) = self.partitions[number], bounds[number : number + 2]
-            end = (
-                int(latest[number]) + 1
-                if partition.end is None
-                else min(int(latest[number]) + 1, partition.end)
-            )
+        events.stream, events.id = self._streams(events.stream), self._ids(events.id)
+        # The consumer gives each partition's messages in runs.
+        edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
+        for last, (start, stop) in zip(
+            edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True
+        ):
+            partition, end = self.partitions[numbers[last]], int(offsets[last]) + 1
+            end = end if partition.end is None else min(end, partition.end)
             wanted = places[start:stop].searchsorted((partition.first_place, end << PLACE_BITS))
             rows = slice(*(start + wanted).tolist())
             own = events.take(rows)

@@ -187,7 +187,7 @@ class Join:
     def _make_room(self, rows: int) -> None:
         store, size = self.store, self._records.size
         if size > len(store.records):
-            self.store = store._replace(records=grown(store.records, size))
+            self.store = store._replace(records=grown(store.records, size * (4 if size < 2**17 else 1)))
         if size > len(store.buckets):
             buckets = np.full(2 << size.bit_length(), NONE, np.int32)
             rehash(self.store.records, store.buckets, buckets)

@@ -22,11 +22,16 @@ SHARD_KEYS = (
 )
 
 
-def route(events: Events) -> Iterator[tuple[int, Events]]:
-    """Split a batch by shard, keeping its order."""
+def route(events: Events, order: np.ndarray | None = None) -> Iterator[tuple[int, Events]]:
+    """Split a batch by shard, with its rows in `order` or as they are."""
     shards = (hash_texts(events.stream) % np.uint64(SHARDS)).astype(np.uint8)
-    ordered, start = events.take(np.argsort(shards, kind="stable")), 0
+    rows = (
+        np.argsort(shards, kind="stable")
+        if order is None
+        else order[np.argsort(shards[order], kind="stable")]
+    )
+    start = 0
     for shard, count in enumerate(np.bincount(shards).tolist()):
         if count:
-            yield shard, ordered.take(slice(start, start + count))
+            yield shard, events.take(rows[start : start + count])
             start += count
