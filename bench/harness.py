@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,19 +27,27 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
-def measure(command, watch=None):
-    """Run to the end. `watch(pid)` is called twice a second."""
+def memory_mb(pid, field="VmRSS"):
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def measure(command, memory=None):
+    """Run to the end, adding samples of its resident memory to the list `memory`."""
     with tempfile.TemporaryFile() as log:
-        started = time.perf_counter()
+        started, peak = time.perf_counter(), 0
         process = subprocess.Popen(command, stdout=log, stderr=log)
-        while not (ended := os.wait4(process.pid, os.WNOHANG if watch else 0))[0]:
-            watch(process.pid)
-            time.sleep(0.5)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            # Not `ru_maxrss`, which starts from this process's own.
+            peak = max(peak, memory_mb(process.pid, "VmHWM"))
+            if memory is not None:
+                memory.append(memory_mb(process.pid))
+            time.sleep(0.01)
         seconds, (_, status, usage) = time.perf_counter() - started, ended
         if status:
             log.seek(0)
             raise RuntimeError(f"{command} failed: {log.read()[-2000:].decode()}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak)
 
 
 def rival(name, pipeline, size):
@@ -60,9 +69,7 @@ class Pipeline(contextlib.AbstractContextManager):
         ).values():
             created.result()
         tuning = {"compression.type": "lz4", "linger.ms": 20, "queue.buffering.max.messages": 0}
-        self.producer = Producer(
-            client | tuning | {"partitioner": "murmur2_random", "enable.idempotence": True}
-        )
+        self.producer = Producer(client | tuning | {"partitioner": "murmur2_random", "enable.idempotence": True})
         settings = {"name": self.name, "kafka.brokers": brokers, "state.dir": str(self.folder / "state")}
         settings |= {f"topics.{role}": topic for role, topic in self.topics.items()} | shape.settings
         config = self.folder / "driftband.toml"
@@ -80,9 +87,7 @@ class Pipeline(contextlib.AbstractContextManager):
             assert self.producer.flush(120) == 0
 
     def count(self, role):
-        ends = self.admin.list_offsets(
-            {TopicPartition(self.topics[role], n): OffsetSpec.latest() for n in range(4)}
-        )
+        ends = self.admin.list_offsets({TopicPartition(self.topics[role], n): OffsetSpec.latest() for n in range(4)})
         return sum(end.result().offset for end in ends.values())
 
     def __exit__(self, *_):
@@ -90,10 +95,6 @@ class Pipeline(contextlib.AbstractContextManager):
         for deleted in self.admin.delete_topics(own).values():
             deleted.result()
         self._folder.cleanup()
-
-
-def resident_mb(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def cpu_seconds(pid):

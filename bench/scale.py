@@ -2,7 +2,7 @@
 
 import time
 
-from bench.harness import Pipeline, measure, resident_mb, serving
+from bench.harness import Pipeline, measure, serving
 from bench.traffic import Shape
 
 
@@ -12,9 +12,7 @@ def backlog(brokers):
         with Pipeline(brokers, Shape(partitions=(1, 12), settings={"outcomes": "all"})) as pipeline:
             pipeline.load(0, size)
             memory = []
-            costs[size] = measure(
-                pipeline.catch_up, watch=lambda pid, memory=memory: memory.append(resident_mb(pid))
-            )
+            costs[size] = measure(pipeline.catch_up, memory)
             assert pipeline.count("intervals") == pipeline.count("outcomes") == size
     small, large, largest = costs.values()
     quarter = len(memory) // 4

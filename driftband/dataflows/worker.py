@@ -73,9 +73,7 @@ class Worker:
             yield Save(index, self.envelope(index))
         elif parcel.events is not None or parcel.rejects:
             results = (
-                Results(index, shard.books())
-                if parcel.events is None
-                else shard.process(parcel.events, parcel.clock)
+                Results(index, shard.books()) if parcel.events is None else shard.process(parcel.events, parcel.clock)
             )
             results.rejects += parcel.rejects
             self._warn_if_nothing_joins(parcel, results)
@@ -97,10 +95,7 @@ class Worker:
             self._samples = None
         elif not len(parcel.events) or len(parcel.events) > _UNJOINED_BEFORE_WARNING:
             books = sum((shard.books() for shard in self.shards.values()), Books())
-            if (
-                min(books.predictions, books.labels) >= _UNJOINED_BEFORE_WARNING
-                and not books.predictions_matched
-            ):
+            if min(books.predictions, books.labels) >= _UNJOINED_BEFORE_WARNING and not books.predictions_matched:
                 log.warning("so far %s", self._samples.nothing_joins())
                 self._samples = None
 
@@ -118,13 +113,24 @@ class Advance(StatefulBatchLogic[Parcel, Delivery | Save, None]):
 
 
 class _SealedWhenPickled:
-    """At the end Bytewax asks for every shard before it writes any. This way there is one copy at a time."""
+    """At the end Bytewax holds every shard's snapshot at once, so each shard gives up its memory in turn."""
 
     def __init__(self, worker: Worker, shard: int) -> None:
         self._worker, self._shard = worker, shard
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self._worker.envelope(self._shard),)
+        envelope, shard = self._worker.envelope(self._shard), self._worker.shards[self._shard]
+        self._worker.shards[self._shard] = _Remains(shard)  # type: ignore[assignment]
+        return dict, (envelope,)
+
+
+class _Remains:
+    """What observers may still ask of a shard that has been stored for the last time."""
+
+    def __init__(self, shard: Shard) -> None:
+        books, standings, alerts = shard.books(), shard.standings(), shard.open_alerts()
+        self.index = shard.index
+        self.books, self.standings, self.open_alerts = lambda: books, lambda: standings, lambda: alerts
 
 
 class Store(StatefulBatchLogic[Any, Any, Any]):

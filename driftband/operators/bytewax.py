@@ -18,7 +18,7 @@ from driftband.schemas.settings import Settings
 from driftband.schemas.stored import seal, unseal
 
 # A batch costs about a millisecond however small it is, so a quick trickle of items is gathered first.
-_GATHER_ITEMS, _GATHER_TIME = 8_192, timedelta(milliseconds=10)
+_GATHER_ITEMS, _GATHER_TIME = 32_768, timedelta(milliseconds=10)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ _CONSUMER_RULES = {
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
 }
-_PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 2, "queue.buffering.max.messages": 300_000}
+_PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 0.5, "queue.buffering.max.messages": 300_000}
 _PRODUCER_RULES = {
     "enable.idempotence": True,
     "acks": "all",
@@ -76,12 +76,8 @@ class Clients:
                 admin.poll(0)
                 error = self.last_error or failure.args[0]
             if error.code() in _REFUSALS or time.monotonic() > deadline:
-                fix = (
-                    "the security settings in kafka.client" if error.code() in _REFUSALS else "kafka.brokers"
-                )
-                raise UserError(
-                    f"cannot connect to Kafka at {self._kafka.brokers}: {error.str()}; check {fix}"
-                )
+                fix = "the security settings in kafka.client" if error.code() in _REFUSALS else "kafka.brokers"
+                raise UserError(f"cannot connect to Kafka at {self._kafka.brokers}: {error.str()}; check {fix}")
 
     def _on_error(self, error: KafkaError) -> None:
         log.debug("Kafka client: %s", error.str())
@@ -98,9 +94,7 @@ class Clients:
         }
         config = shared | quiet | tuning | self._kafka.client | rules | {"error_cb": self._on_error}
         if "transactional.id" in config:
-            raise UserError(
-                "remove transactional.id from kafka.client: the journal gives exactly-once without it"
-            )
+            raise UserError("remove transactional.id from kafka.client: the journal gives exactly-once without it")
         if self._kafka.oauth_callback:
             try:
                 config["oauth_cb"] = pkgutil.resolve_name(self._kafka.oauth_callback)
@@ -109,6 +103,4 @@ class Clients:
         try:
             return kind(config)
         except KafkaException as error:
-            raise UserError(
-                f"Kafka's client refuses the settings in [kafka]: {error.args[0].str()}"
-            ) from None
+            raise UserError(f"Kafka's client refuses the settings in [kafka]: {error.args[0].str()}") from None

@@ -6,7 +6,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from driftband.schemas.batches import Intervals, Outcomes
-from driftband.schemas.encoding.rows import encode_json, structs
+from driftband.schemas.encoding.rows import json_lines
 
 # Given a batch, a function that writes the rows from `start` to `stop` as one message.
 Slicer = Callable[[Intervals | Outcomes], Callable[[int, int], bytes]]
@@ -15,8 +15,9 @@ _MAX_ROWS = 1_000
 
 
 def json_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
-    rows = list(structs(batch))
-    return lambda start, stop: encode_json(rows[start:stop])
+    lines = json_lines(batch)
+    starts = [0, *(np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1).tolist()]
+    return lambda start, stop: b"[%b]" % lines[starts[start] : starts[stop] - 1].replace(b"\n", b",")
 
 
 def bundle(batch: Intervals | Outcomes, slicer: Slicer) -> tuple[list[str | None], list[bytes]]:
