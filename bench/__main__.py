@@ -35,9 +35,7 @@ lines = ["| What | Target | Measured |", "| --- | --- | --- |"]
 with contextlib.ExitStack() as stack:
     brokers = arguments.brokers
     if brokers is None:
-        brokers = stack.enter_context(
-            LocalKafka(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        ).address
+        brokers = stack.enter_context(LocalKafka(Path(stack.enter_context(tempfile.TemporaryDirectory())))).address
     for part in arguments.parts or PARTS:
         for row in PARTS[part](brokers):
             lines.append(f"| {' | '.join(row)} |")

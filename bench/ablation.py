@@ -114,10 +114,7 @@ def probes():
     lower, upper, *_ = Calibrator().run(0 * labels, labels)
     covered = (lower <= labels) & (labels <= upper)
     lower, upper, *_ = Calibrator().run(0 * noise, np.append(1e6, noise[1:]))
-    return (
-        f"{covered[day].mean():.1%} / {covered[~day].mean():.1%}",
-        f"{np.mean((upper - lower)[100:500]):.3g}",
-    )
+    return (f"{covered[day].mean():.1%} / {covered[~day].mean():.1%}", f"{np.mean((upper - lower)[100:500]):.3g}")
 
 
 def measure(variant, everything):

@@ -15,16 +15,10 @@ RATE, SECONDS, SETTLE_SECONDS = 10_000, 40, 3
 
 def latencies_ms(pipeline, first):
     count, topics = RATE * SECONDS, pipeline.topics
-    (keys, predictions), (_, labels) = (
-        as_json(f, None) for f in pairs(first, first + count, pipeline.shape.streams)
-    )
+    (keys, predictions), (_, labels) = (as_json(f, None) for f in pairs(first, first + count, pipeline.shape.streams))
     client = {"bootstrap.servers": pipeline.brokers, "log_level": 0}
-    producer = Producer(
-        client | {"linger.ms": 0, "enable.idempotence": True, "partitioner": "murmur2_random"}
-    )
-    consumer = Consumer(
-        client | {"group.id": "latency", "enable.auto.commit": False, "fetch.wait.max.ms": 100}
-    )
+    producer = Producer(client | {"linger.ms": 0, "enable.idempotence": True, "partitioner": "murmur2_random"})
+    consumer = Consumer(client | {"group.id": "latency", "enable.auto.commit": False, "fetch.wait.max.ms": 100})
     consumer.assign([TopicPartition(topics["intervals"], n, OFFSET_END) for n in range(4)])
     for side in ("predictions", "labels"):
         producer.list_topics(topics[side], timeout=10)
@@ -47,9 +41,7 @@ def latencies_ms(pipeline, first):
     gc.enable()
     consumer.close()
     assert received == count
-    found = [
-        (at, orjson.loads(value)["ts"] - START_MS - first) for at, values in arrivals for value in values
-    ]
+    found = [(at, orjson.loads(value)["ts"] - START_MS - first) for at, values in arrivals for value in values]
     return np.array([(at - sent_at[n]) * 1e3 for at, n in found if n >= RATE * SETTLE_SECONDS])
 
 

@@ -143,11 +143,7 @@ def flu_table(folder):
 
 if __name__ == "__main__":
     data, page = Path(sys.argv[1]), Path(__file__).parent.parent / "docs/methods.md"
-    tables = [
-        paper_table(data / "paper"),
-        classification_table(data / "classification"),
-        flu_table(data / "flusight"),
-    ]
+    tables = [paper_table(data / "paper"), classification_table(data / "classification"), flu_table(data / "flusight")]
     print(*tables, sep="\n\n")
     manual, heading, figures = page.read_text().partition("## On public data")
     page.write_text(manual + heading + re.sub(r"(?m)(^\|.*\n)+", lambda _: tables.pop(0) + "\n", figures))

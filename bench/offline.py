@@ -81,8 +81,7 @@ def operators(_):
     pairs_a_second(with_driftband, [events[:2_000] for events in sides], 1_000)
     for batch_size, count in ((1_000, 500_000), (1, 50_000)):
         ours, theirs = (
-            pairs_a_second(b, [events[:count] for events in sides], batch_size)
-            for b in (with_driftband, by_hand)
+            pairs_a_second(b, [events[:count] for events in sides], batch_size) for b in (with_driftband, by_hand)
         )
         yield (
             f"Operators on plain events, {batch_size:,} a batch",

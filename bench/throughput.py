@@ -19,9 +19,7 @@ def per_pair(brokers, size, command, shape=Shape()):  # noqa: B008
             pipeline.load(0, count)
             costs.append(measure(command(pipeline, count)))
             written = pipeline.count("intervals")
-            assert written == count or (
-                written and shape.settings.get("output.format") in ("json-array", "arrow")
-            )
+            assert written == count or (written and shape.settings.get("output.format") in ("json-array", "arrow"))
             assert not pipeline.count("rejects")
     start_up, full = min(costs[:2]), costs[2]
     return Cost(*((full[n] - start_up[n]) / (size - TINY) for n in (0, 1)), full.peak_mb)

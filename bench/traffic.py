@@ -26,12 +26,8 @@ def pairs(first, last, streams=1_000, skewed=False):
     """A frame of predictions and a frame of labels."""
     rng, index = np.random.default_rng(first), np.arange(first, last)
     numbers = (rng.zipf(1.2, len(index)) if skewed else index) % streams
-    events = pl.DataFrame(
-        {"stream": numbers, "id": index if skewed else index // streams, "ts": START_MS + index}
-    )
-    events = events.with_columns(
-        pl.format("sensor-{}", "stream").alias("stream"), pl.col("id").cast(pl.String)
-    )
+    events = pl.DataFrame({"stream": numbers, "id": index if skewed else index // streams, "ts": START_MS + index})
+    events = events.with_columns(pl.format("sensor-{}", "stream").alias("stream"), pl.col("id").cast(pl.String))
     forecasts = rng.normal(20, 5, len(index))
     labels = (forecasts + rng.normal(size=len(index))).round(3)
     return (
@@ -55,9 +51,7 @@ def without_ids(frame, is_label):
 
 def classes(frame, is_label):
     if is_label:
-        return as_json(
-            frame.with_columns(value=pl.format("c{}", pl.col("value").round().cast(int) % 3)), is_label
-        )
+        return as_json(frame.with_columns(value=pl.format("c{}", pl.col("value").round().cast(int) % 3)), is_label)
     odds = np.random.default_rng(0).dirichlet([2, 2, 2], len(frame)).round(3)
     probs = pl.DataFrame({f"c{n}": odds[:, n] for n in range(3)}).to_struct("probs")
     return as_json(frame.drop("value").with_columns(probs), is_label)

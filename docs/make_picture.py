@@ -11,20 +11,14 @@ from playwright.sync_api import sync_playwright
 from driftband.cli import main
 
 _MINUTES, _BREAKS_AT, _START_MS = 720, 560, 1_767_225_600_000
-_SENSORS = [
-    f"{kind}-{number}" for kind in ("boiler", "chiller", "fan", "pump", "valve") for number in (1, 2, 3, 4)
-]
+_SENSORS = [f"{kind}-{number}" for kind in ("boiler", "chiller", "fan", "pump", "valve") for number in (1, 2, 3, 4)]
 
 
 def _sensor(number: int, name: str) -> pl.DataFrame:
     minute, rng = np.arange(_MINUTES), np.random.default_rng(number)
     forecast = 20 + 3 * number + 3 * np.sin(minute / 40 + number)
     noise = rng.uniform(0.3, 0.6) * np.where((name == "pump-2") & (minute >= _BREAKS_AT), 3, 1)
-    columns = {
-        "ts": _START_MS + 60_000 * minute,
-        "prediction": forecast,
-        "label": rng.normal(forecast, noise),
-    }
+    columns = {"ts": _START_MS + 60_000 * minute, "prediction": forecast, "label": rng.normal(forecast, noise)}
     return pl.DataFrame({"stream": name} | columns)
 
 

@@ -77,11 +77,7 @@ def _tables(model: type[BaseModel], path: str, seen: dict[type[BaseModel], str])
             yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
     for name, field in model.model_fields.items():
         if section := _section(field):
-            title = (
-                f"`[[{path}{name}]]`"
-                if get_origin(field.annotation) in (list, tuple)
-                else f"`[{path}{name}]`"
-            )
+            title = f"`[[{path}{name}]]`" if get_origin(field.annotation) in (list, tuple) else f"`[{path}{name}]`"
             yield f"\n## {title}\n"
             if section in seen:
                 yield f"The same keys as {seen[section]}."

@@ -23,9 +23,7 @@ def prophet(days, sales, coming):
 
     logging.getLogger("cmdstanpy").disabled = True
     model = Prophet(interval_width=0.9, yearly_seasonality=False).fit(pd.DataFrame({"ds": days, "y": sales}))
-    return (
-        model.predict(pd.DataFrame({"ds": coming}))[["yhat", "yhat_lower", "yhat_upper"]].to_numpy().tolist()
-    )
+    return model.predict(pd.DataFrame({"ds": coming}))[["yhat", "yhat_lower", "yhat_upper"]].to_numpy().tolist()
 
 
 def write_events(folder, model):

@@ -24,9 +24,7 @@ def happenings():
         if order < ORDERS:
             yield {"kind": "ordered", "order": order, "at": next(clock), "km": distances[order]}
         if (done := order - ON_THE_ROAD) >= 0:
-            minutes = (
-                8 + 3 * distances[done] + random.normal(0, 2) + random.exponential(12) * (done >= JAMMED_FROM)
-            )
+            minutes = 8 + 3 * distances[done] + random.normal(0, 2) + random.exponential(12) * (done >= JAMMED_FROM)
             yield {"kind": "delivered", "order": done, "at": next(clock), "minutes": minutes}
 
 
@@ -46,16 +44,9 @@ flow = Dataflow("deliveries")
 everything = op.input("happenings", flow, TestingSource(happenings()))
 ordered = op.branch("kind", everything, lambda event: event["kind"] == "ordered")
 calibrated = calibrate(
-    "calibrate",
-    op.map("predict", ordered.trues, predict),
-    op.map("label", ordered.falses, label),
-    Settings(level=0.9),
+    "calibrate", op.map("predict", ordered.trues, predict), op.map("label", ordered.falses, label), Settings(level=0.9)
 )
-shown = op.filter(
-    "sample", calibrated.intervals, lambda found: found["status"] == "ok" and found["id"].endswith("50")
-)
+shown = op.filter("sample", calibrated.intervals, lambda found: found["status"] == "ok" and found["id"].endswith("50"))
 promises = op.map("promise", shown, promise)
-pages = op.map(
-    "page", calibrated.alerts, lambda alert: f"{alert['kind']} {alert['state']}: {alert['message']}"
-)
+pages = op.map("page", calibrated.alerts, lambda alert: f"{alert['kind']} {alert['state']}: {alert['message']}")
 op.output("print", op.merge("lines", promises, pages), StdOutSink())

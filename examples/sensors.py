@@ -11,9 +11,5 @@ for minute in range(MINUTES):
     for pump in range(1, 5):
         noise = 0.4 if pump == 3 and minute >= BREAKS_AT else 0.1
         pressure = 10 * pump + 2 * np.sin(2 * np.pi * minute / 1_440) + random.normal(scale=noise)
-        reading = {
-            "sensorId": f"pump-{pump}",
-            "timestamp": START_MS + 60_000 * minute,
-            "bar": round(pressure, 3),
-        }
+        reading = {"sensorId": f"pump-{pump}", "timestamp": START_MS + 60_000 * minute, "bar": round(pressure, 3)}
         print(json.dumps(reading))

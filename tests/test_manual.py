@@ -54,10 +54,8 @@ def test_imports_run_one_way():
     for rank, layer in enumerate(LAYERS):
         for source in (ROOT / "driftband" / layer).rglob("*.py"):
             modules = [
-                node.module
-                for node in ast.walk(ast.parse(source.read_text()))
-                if isinstance(node, ast.ImportFrom)
+                node.module for node in ast.walk(ast.parse(source.read_text())) if isinstance(node, ast.ImportFrom)
             ]
-            assert not [
-                m for m in modules if m.startswith(tuple(f"driftband.{up}" for up in LAYERS[rank + 1 :]))
-            ], source
+            assert not [m for m in modules if m.startswith(tuple(f"driftband.{up}" for up in LAYERS[rank + 1 :]))], (
+                source
+            )

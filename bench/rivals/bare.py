@@ -8,21 +8,11 @@ brokers, name, pairs = sys.argv[1:4]
 shared = {"bootstrap.servers": brokers, "log_level": 0}
 consumer = Consumer(shared | {"group.id": name, "enable.auto.commit": False, "fetch.queue.backoff.ms": 5})
 producer = Producer(
-    shared
-    | {
-        "compression.type": "lz4",
-        "enable.idempotence": True,
-        "linger.ms": 2,
-        "queue.buffering.max.messages": 0,
-    }
+    shared | {"compression.type": "lz4", "enable.idempotence": True, "linger.ms": 2, "queue.buffering.max.messages": 0}
 )
 predictions, labels, intervals = (f"{name}.{role}" for role in ("predictions", "labels", "intervals"))
-found = {
-    topic: producer.list_topics(topic, timeout=10).topics[topic] for topic in (predictions, labels, intervals)
-}
-consumer.assign(
-    [TopicPartition(t, n, OFFSET_BEGINNING) for t in (predictions, labels) for n in found[t].partitions]
-)
+found = {topic: producer.list_topics(topic, timeout=10).topics[topic] for topic in (predictions, labels, intervals)}
+consumer.assign([TopicPartition(t, n, OFFSET_BEGINNING) for t in (predictions, labels) for n in found[t].partitions])
 print("running", file=sys.stderr, flush=True)
 unread = 2 * int(pairs)
 while unread:

@@ -20,9 +20,7 @@ def keyed(message):
 
 flow = Dataflow("per_event")
 topics, tuning = [f"{name}.predictions", f"{name}.labels"], {"fetch.queue.backoff.ms": 5}
-messages = op.input(
-    "in", flow, KafkaSource([brokers], topics, tail=False, batch_size=1_000, add_config=tuning)
-)
+messages = op.input("in", flow, KafkaSource([brokers], topics, tail=False, batch_size=1_000, add_config=tuning))
 intervals = op.stateful_flat_map("cop", op.map("key", messages, keyed), stateful)
 encoded = op.map("json", intervals, lambda item: KafkaSinkMessage(item[0], orjson.dumps(item[1])))
 op.output("out", encoded, KafkaSink([brokers], f"{name}.intervals", add_config={"compression.type": "lz4"}))

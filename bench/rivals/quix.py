@@ -29,7 +29,5 @@ with tempfile.TemporaryDirectory() as folder:
     )
     predictions = app.dataframe(app.topic(f"{name}.predictions")).apply(lambda event: (False, event))
     labels = app.dataframe(app.topic(f"{name}.labels")).apply(lambda event: (True, event))
-    predictions.concat(labels).apply(calibrate, stateful=True, expand=True).to_topic(
-        app.topic(f"{name}.intervals")
-    )
+    predictions.concat(labels).apply(calibrate, stateful=True, expand=True).to_topic(app.topic(f"{name}.intervals"))
     app.run(count=int(pairs), collect=False)

@@ -19,9 +19,7 @@ _DRAIN_SECONDS = 5
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="folder for the results (a temporary one)")
     parser.add_argument(
-        "--traffic-only",
-        action="store_true",
-        help="only send the simulated sensors to --brokers, until stopped",
+        "--traffic-only", action="store_true", help="only send the simulated sensors to --brokers, until stopped"
     )
     add_brokers_flag(parser)
     add_settings_flags(parser)

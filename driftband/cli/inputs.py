@@ -43,9 +43,7 @@ def open_inputs(arguments: Namespace) -> tuple[list["Reader"], "Settings"]:
     else:
         readers = [read_side(path, side, settings) for side, path in sides.items()]  # type: ignore[arg-type]
     if len({reader.timed for reader in readers}) > 1:
-        raise UserError(
-            "one file has times and the other none; name the column with predictions.ts or labels.ts"
-        )
+        raise UserError("one file has times and the other none; name the column with predictions.ts or labels.ts")
     if readers[0].readings_only and not settings.forecast:
         settings = settings.model_copy(update={"forecast": ForecastSettings()})
     for note in (note for reader in readers for note in reader.notes):

@@ -13,30 +13,19 @@ if TYPE_CHECKING:
 def add_settings_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML settings file")
     parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override any setting, as in join.timeout=7d",
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="override any setting, as in join.timeout=7d"
     )
 
 
 def add_calibration_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--level",
-        dest="set:level",
-        type=float,
-        action="append",
-        metavar="L",
-        help="coverage level; may repeat",
+        "--level", dest="set:level", type=float, action="append", metavar="L", help="coverage level; may repeat"
     )
     parser.add_argument("--method", dest="set:method.name", metavar="NAME", help="the conformal method")
 
 
 def add_brokers_flag(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--brokers", dest="set:kafka.brokers", metavar="HOST:PORT", help="Kafka bootstrap servers"
-    )
+    parser.add_argument("--brokers", dest="set:kafka.brokers", metavar="HOST:PORT", help="Kafka bootstrap servers")
 
 
 def settings_from(arguments: Namespace) -> "Settings":

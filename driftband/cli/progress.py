@@ -16,12 +16,7 @@ class Progress:
     def __call__(self, done: float) -> None:
         if time.monotonic() >= self._next:
             self._next, self._shown = time.monotonic() + (0.2 if self._terminal else 5), True
-            print(
-                f"{self._doing}: {done:.0%}",
-                end="\r" if self._terminal else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
+            print(f"{self._doing}: {done:.0%}", end="\r" if self._terminal else "\n", file=sys.stderr, flush=True)
 
     def __enter__(self) -> "Progress":
         return self

@@ -9,15 +9,9 @@ from driftband.cli.progress import Progress, explain_compilation
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
+    parser.add_argument("--save-state", type=Path, metavar="FILE", help="save the calibration, for --warm-start")
     parser.add_argument(
-        "--save-state", type=Path, metavar="FILE", help="save the calibration, for --warm-start"
-    )
-    parser.add_argument(
-        "--warm-start",
-        dest="set:state.warm_start",
-        type=Path,
-        metavar="FILE",
-        help="begin from saved calibration",
+        "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
     )
     add_settings_flags(parser)
     add_calibration_flags(parser)

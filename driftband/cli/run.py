@@ -17,30 +17,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_settings_flags(parser)
     add_brokers_flag(parser)
     add_calibration_flags(parser)
+    parser.add_argument("--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="folder for snapshots")
     parser.add_argument(
-        "--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="folder for snapshots"
+        "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
     )
     parser.add_argument(
-        "--warm-start",
-        dest="set:state.warm_start",
-        type=Path,
-        metavar="FILE",
-        help="begin from saved calibration",
+        "--recover", dest="set:state.recover", action="store_const", const=True, help="go on from lost or old state"
     )
-    parser.add_argument(
-        "--recover",
-        dest="set:state.recover",
-        action="store_const",
-        const=True,
-        help="go on from lost or old state",
-    )
-    parser.add_argument(
-        "--until-caught-up", action="store_true", help="stop at what is the end of the input now"
-    )
+    parser.add_argument("--until-caught-up", action="store_true", help="stop at what is the end of the input now")
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine (1)")
-    parser.add_argument(
-        "--process-id", type=int, metavar="I", help="in a cluster, this process's place, from 0"
-    )
+    parser.add_argument("--process-id", type=int, metavar="I", help="in a cluster, this process's place, from 0")
     parser.add_argument("--addresses", metavar="HOST:PORT,...", help="in a cluster, every process's address")
     parser.add_argument("--supervised", type=Path, help=SUPPRESS)
 
@@ -56,9 +42,7 @@ def execute(arguments: Namespace) -> int:
     patience = stop_on_signals()
     addresses = arguments.addresses.replace(";", ",").split(",") if arguments.addresses else []
     if not 1 <= max(arguments.workers, len(addresses)) <= _MOST_PROCESSES or arguments.workers < 1:
-        raise UserError(
-            f"a pipeline runs on 1 to {_MOST_PROCESSES} processes; change --workers or --addresses"
-        )
+        raise UserError(f"a pipeline runs on 1 to {_MOST_PROCESSES} processes; change --workers or --addresses")
     if (addresses or arguments.process_id is not None) and arguments.process_id not in range(len(addresses)):
         raise UserError("a cluster needs both --addresses and a --process-id that counts into them from 0")
     if not all(address.rpartition(":")[2].isdigit() and ":" in address for address in addresses):

@@ -20,6 +20,4 @@ def execute(arguments: Namespace) -> None:
     if arguments.subject == "settings" and arguments.format == "avro":
         raise UserError("the settings are a TOML file and have no Avro schema; leave out --format")
     model = EVENTS.get(arguments.subject, Settings)
-    print(
-        json.dumps(avro_schema(model) if arguments.format == "avro" else model.model_json_schema(), indent=2)
-    )
+    print(json.dumps(avro_schema(model) if arguments.format == "avro" else model.model_json_schema(), indent=2))

@@ -9,18 +9,12 @@ from driftband.errors import UserError
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     add_settings_flags(parser)
-    parser.add_argument(
-        "--level", dest="set:level", type=float, action="append", metavar="L", help="may repeat"
-    )
+    parser.add_argument("--level", dest="set:level", type=float, action="append", metavar="L", help="may repeat")
     parser.add_argument(
         "--method", action="append", default=[], metavar="NAME", help="a method to try; may repeat (all)"
     )
     parser.add_argument(
-        "--step",
-        action="append",
-        default=[],
-        type=float,
-        help="a step to try; may repeat (a range for each method)",
+        "--step", action="append", default=[], type=float, help="a step to try; may repeat (a range for each method)"
     )
     parser.add_argument(
         "--first", type=float, default=0.5, metavar="SHARE", help="the share of the file to choose on (0.5)"
@@ -33,9 +27,7 @@ def execute(arguments: Namespace) -> None:
 
     if not 0 < arguments.first < 1:
         raise UserError("--first is a share of the file, so it must be between 0 and 1")
-    for method in [{"name": name} for name in arguments.method] + [
-        {"name": "aci", "step": s} for s in arguments.step
-    ]:
+    for method in [{"name": name} for name in arguments.method] + [{"name": "aci", "step": s} for s in arguments.step]:
         parse_settings({"method": method})
     readers, settings = open_inputs(arguments)
 

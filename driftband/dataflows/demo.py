@@ -28,9 +28,7 @@ def embedded_broker() -> Iterator[str]:
     yield f"{broker.host}:{broker.port}"
 
 
-def send_traffic(
-    settings: Settings, patience: Patience, readings: int | None, pace: float, step_ms: int
-) -> None:
+def send_traffic(settings: Settings, patience: Patience, readings: int | None, pace: float, step_ms: int) -> None:
     """Each sensor gets a forecast and, one step later, its reading. `pace` is the real seconds a step takes."""
     producer, random = Clients(settings).producer(), np.random.default_rng(7)
     (predictions, *_), (labels, *_) = settings.topics.of("predictions"), settings.topics.of("labels")

@@ -45,14 +45,8 @@ def reported(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 @contextlib.contextmanager
 def _holding_back_panics() -> Iterator[Callable[[], str]]:
     """Bytewax turns any exception into a Rust panic, and prints its backtrace straight to descriptor 2."""
-    with (
-        tempfile.TemporaryFile() as held,
-        open(os.dup(2), "w", buffering=1, errors="backslashreplace") as real,
-    ):
-        hook, sys.excepthook = (
-            sys.excepthook,
-            lambda *error: os.write(2, "".join(format_exception(*error)).encode()),
-        )
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "w", buffering=1, errors="backslashreplace") as real:
+        hook, sys.excepthook = (sys.excepthook, lambda *error: os.write(2, "".join(format_exception(*error)).encode()))
         os.dup2(held.fileno(), 2)
         try:
             with contextlib.redirect_stderr(real if sys.stderr is sys.__stderr__ else sys.stderr):

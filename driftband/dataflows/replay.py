@@ -53,9 +53,7 @@ class Recording:
         self.summary, self._report, self._folder = Summary(), Report(), folder
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            self._files = {
-                role: stack.enter_context((folder / f"{role}.jsonl").open("wb")) for role in _ROLES
-            }
+            self._files = {role: stack.enter_context((folder / f"{role}.jsonl").open("wb")) for role in _ROLES}
             self._stack = stack.pop_all()
 
     def observe(self, results: Results) -> None:
@@ -69,16 +67,11 @@ class Recording:
         self._stack.close()
         summary = self.summary.as_dict()
         (self._folder / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-        self._report.write(
-            self._folder / "report.html", Standings.concat([s.standings() for s in shards]), summary
-        )
+        self._report.write(self._folder / "report.html", Standings.concat([s.standings() for s in shards]), summary)
 
 
 def replay(
-    readers: Sequence[Reader],
-    settings: Settings,
-    out: Path,
-    progress: Callable[[float], None] = lambda _: None,
+    readers: Sequence[Reader], settings: Settings, out: Path, progress: Callable[[float], None] = lambda _: None
 ) -> tuple[Summary, list[Shard]]:
     """Replay one table, or a file of labels and a file of predictions, in that order."""
     warm = load_calibration(settings.state.warm_start)

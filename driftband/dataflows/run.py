@@ -84,9 +84,7 @@ class _Host:
 def _dataflow(lane: Lane | None, worker: Worker, sink: KafkaSink, process: int) -> Dataflow:
     """The names of the flow and its stateful steps are part of the state format."""
     flow = Dataflow("driftband")
-    parcels = op.key_on(
-        "route", op.input("read", flow, _Source(lane)), lambda parcel: SHARD_KEYS[parcel.shard]
-    )
+    parcels = op.key_on("route", op.input("read", flow, _Source(lane)), lambda parcel: SHARD_KEYS[parcel.shard])
     advanced = op.stateful_batch("advance", parcels, lambda _: Advance(worker))
     saves = op.branch("saves", advanced, lambda keyed: isinstance(keyed[1], Save))
     stored = op.stateful_batch("store", saves.trues, lambda envelope: Store(worker, envelope))
@@ -114,9 +112,7 @@ def run(
     """Run until `patience.stop_requested` is set, and return this process's shards."""
     clients, worker, leads = Clients(settings), Worker(settings), cluster.process == 0
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(
-            open_state_folder(settings.state.dir) if leads else tempfile.TemporaryDirectory()
-        )
+        folder = stack.enter_context(open_state_folder(settings.state.dir) if leads else tempfile.TemporaryDirectory())
         topics = Topics(clients, patience)
         require_inputs(settings, topics)
         topics.create(settings.topics.outputs.values())
@@ -129,11 +125,7 @@ def run(
             threading.Thread(target=_relay_stop, args=(patience, clients, settings.name), daemon=True).start()
         rehearse(settings)
         sink = KafkaSink(Writer(settings, clients, topics, patience), cluster.process, len(cluster.hosts))
-        peers = (
-            {"process_id": cluster.process, "addresses": list(cluster.addresses)}
-            if len(cluster.hosts) > 1
-            else {}
-        )
+        peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
         flow = _dataflow(lane, worker, sink, cluster.process)
         execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(str(folder))), **peers)
     return worker.shards

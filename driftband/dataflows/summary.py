@@ -78,7 +78,5 @@ class Summary:
             "rejected": books.predictions_rejected + books.labels_rejected + books.unreadable,
         }
         lines.append("records: " + ", ".join(f"{count:,} {name}" for name, count in leftovers.items()))
-        lines.append(
-            "alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none")
-        )
+        lines.append("alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none"))
         return "\n".join(lines)

@@ -34,6 +34,4 @@ def load_calibration(path: Path | None) -> list[dict[str, Any] | None]:
         problem = str(error.strerror)
     except (pickle.UnpicklingError, EOFError):
         problem = "it is damaged"
-    raise UserError(
-        f"cannot use state.warm_start {path}: {problem}; make one with `driftband replay --save-state`"
-    )
+    raise UserError(f"cannot use state.warm_start {path}: {problem}; make one with `driftband replay --save-state`")

@@ -51,9 +51,7 @@ class AlertLog:
     def entries(self, after: int = 0) -> list[Entry]:
         """Those that changed since change number `after`, oldest first."""
         with self._lock:
-            return list(itertools.takewhile(lambda e: e.change > after, reversed(self._entries.values())))[
-                ::-1
-            ]
+            return list(itertools.takewhile(lambda e: e.change > after, reversed(self._entries.values())))[::-1]
 
     def open_counts(self) -> list[tuple[str, str, int]]:
         """Kind, severity and count."""

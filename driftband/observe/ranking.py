@@ -29,9 +29,7 @@ def worst_streams(standings: Standings, alerts: dict[str, list[Entry]], limit: i
         # In standard errors, so that three misses in five labels do not top the table.
         shortfall = (judged * level - standings.covered) / np.sqrt(judged * level * (1 - level))
     concern = np.nan_to_num(shortfall).clip(-_LARGEST_SHORTFALL, _LARGEST_SHORTFALL)
-    concern[(standings.matched == 0) & (np.minimum(standings.predictions, standings.labels) > 1)] = (
-        _NOTHING_JOINS
-    )
+    concern[(standings.matched == 0) & (np.minimum(standings.predictions, standings.labels) > 1)] = _NOTHING_JOINS
     if alerts:
         weights = {stream: _weight(entries) for stream, entries in alerts.items()}
         concern += [weights.get(stream, 0) for stream in standings.stream.tolist()]

@@ -52,9 +52,7 @@ class Report:
             share *= 0.8 * _MOST_PACKED_BYTES / len(packed)
         path.write_bytes(page.render(packed))
 
-    def _details(
-        self, names: list[str], alerts: dict[str, list[Entry]], share: float
-    ) -> list[dict[str, Any]]:
+    def _details(self, names: list[str], alerts: dict[str, list[Entry]], share: float) -> list[dict[str, Any]]:
         keys = hashes(objects(names))
         rows = _fitted(self._history.rows(), keys, int(_ROWS_IN_PAGE * share))
         rows = rows[np.argsort(rows["stream"], kind="stable")]

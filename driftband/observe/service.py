@@ -22,9 +22,7 @@ _LAST_DELIVERY_SECONDS = 5
 
 
 class Service:
-    def __init__(
-        self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, Shard]
-    ) -> None:
+    def __init__(self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, Shard]) -> None:
         """`hosts` has each process's host. `shards` are this process's, and may be filled in later."""
         self._settings, self._peers = settings, Peers(settings, hosts, process)
         self._own = Process(settings, process, shards)

@@ -101,11 +101,7 @@ class _StoredShard(op.StatefulBatchLogic[Work, Results, Any]):
 
 @operator
 def calibrate(
-    step_id: str,
-    predictions: Stream[Any],
-    labels: Stream[Any],
-    settings: Settings | None = None,
-    batches: bool = False,
+    step_id: str, predictions: Stream[Any], labels: Stream[Any], settings: Settings | None = None, batches: bool = False
 ) -> Calibrated:
     """Join predictions with their labels, and emit intervals, outcomes, alerts and rejects.
 

@@ -65,9 +65,7 @@ class Backlog:
         while rows:
             events, places, due, earliest = self._chunks.popleft()
             if rows < len(due):
-                self._chunks.appendleft(
-                    _Chunk(events.take(slice(rows, None)), places[rows:], due[rows:], earliest)
-                )
+                self._chunks.appendleft(_Chunk(events.take(slice(rows, None)), places[rows:], due[rows:], earliest))
                 events = events.take(slice(rows))
             popped.append(events)
             rows -= len(events)
@@ -90,9 +88,7 @@ def releasable(backlogs: Sequence[Backlog]) -> list[int]:
 
 def release(backlogs: Sequence[Backlog], counts: Sequence[int]) -> Events:
     """Input by input: `time_order` completes the merge."""
-    batches = [
-        events for backlog, count in zip(backlogs, counts, strict=True) for events in backlog.pop(count)
-    ]
+    batches = [events for backlog, count in zip(backlogs, counts, strict=True) for events in backlog.pop(count)]
     return Events.concat(batches) if batches else Events.empty()
 
 

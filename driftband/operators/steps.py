@@ -47,9 +47,7 @@ class Judged(Columns):
     upper: np.ndarray
     status: np.ndarray  # int8 [row, level]: Status, or NOT_PUBLISHED for a level added while it waited
     covered: np.ndarray  # bool [row, level]
-    loss: (
-        np.ndarray
-    )  # float64 [row, level], 0 to 1: what is held at 1 - level; without risk control, the miss
+    loss: np.ndarray  # float64 [row, level], 0 to 1: what is held at 1 - level; without risk control, the miss
     error: np.ndarray  # float64: the model's own error: (label - value) / scale, or 1 - probs[label]
     band_covered: np.ndarray  # int8: 1 or 0 by the model's own band, -1 without one
     delay: np.ndarray  # int32: 1 + the labels this series learnt between issuing and learning this one

@@ -203,9 +203,7 @@ class Results:
     def chosen_outcomes(self, which: str) -> list[Outcomes]:
         """The outcomes that the `outcomes` setting publishes."""
         if which == "misses":
-            return [
-                batch.take(rows) for batch in self.outcomes if len(rows := np.flatnonzero(~batch.covered))
-            ]
+            return [batch.take(rows) for batch in self.outcomes if len(rows := np.flatnonzero(~batch.covered))]
         return self.outcomes if which == "all" else []
 
 

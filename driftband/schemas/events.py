@@ -113,9 +113,7 @@ def _as_truth(value: Any) -> float | str | list[str]:
 
 
 Horizon = Annotated[int | float | str, PlainValidator(_as_horizon), _types("number", "string")]
-Truth = Annotated[
-    float | str | list[str], PlainValidator(_as_truth), _types("number", "string", "boolean", "array")
-]
+Truth = Annotated[float | str | list[str], PlainValidator(_as_truth), _types("number", "string", "boolean", "array")]
 
 
 class _Input(BaseModel):

@@ -8,12 +8,7 @@ from pydantic import BaseModel
 from driftband.schemas.events import Interval, Label, Outcome, Prediction
 from driftband.schemas.notices import Alert, Reject
 
-OUTPUTS: dict[str, type[BaseModel]] = {
-    "intervals": Interval,
-    "outcomes": Outcome,
-    "alerts": Alert,
-    "rejects": Reject,
-}
+OUTPUTS: dict[str, type[BaseModel]] = {"intervals": Interval, "outcomes": Outcome, "alerts": Alert, "rejects": Reject}
 _MODELS: list[type[BaseModel]] = [Prediction, Label, *OUTPUTS.values()]
 EVENTS = {model.__name__.lower(): model for model in _MODELS}
 

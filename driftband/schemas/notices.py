@@ -15,9 +15,7 @@ class Alert(BaseModel):
     ts: int = Field(description="Epoch milliseconds of the event that decided it.")
     severity: Literal["warning", "page"]
     message: str = Field(description="One sentence for the person paged.")
-    since: int | None = Field(
-        None, description="Epoch milliseconds at which the trouble began, as estimated."
-    )
+    since: int | None = Field(None, description="Epoch milliseconds at which the trouble began, as estimated.")
     cause: str | None = Field(None, description="Which test of this kind fired.")
     figures: dict[str, float] = Field(default_factory=dict, description="The numbers behind the message.")
     model: str | None = None

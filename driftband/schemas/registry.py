@@ -27,9 +27,7 @@ def _asking() -> Iterator[None]:
         if error.error_code in _NOT_FOUND:
             raise UnknownSchemaError from None
         if status in (401, 403):
-            raise UserError(
-                f"the Schema Registry refused access (HTTP {status}); check registry.client"
-            ) from None
+            raise UserError(f"the Schema Registry refused access (HTTP {status}); check registry.client") from None
         if status in (409, 422):
             raise UserError(
                 f"the Schema Registry refused a schema; give each output a topic of its own: {error}"
@@ -37,17 +35,13 @@ def _asking() -> Iterator[None]:
         raise RegistryUnavailable(f"the Schema Registry answered HTTP {status}; check registry.url") from None
     except Exception as error:  # of whichever HTTP library the client uses; their text may hold the URL
         name = type(error).__name__
-        raise RegistryUnavailable(
-            f"the Schema Registry did not answer ({name}); check registry.url"
-        ) from None
+        raise RegistryUnavailable(f"the Schema Registry did not answer ({name}); check registry.url") from None
 
 
 class Registry:
     def __init__(self, settings: RegistrySettings) -> None:
         # Checked here because the client's own message would repeat a password in the address.
-        if not all(
-            url.strip().startswith(("http://", "https://")) for url in (settings.url or "").split(",")
-        ):
+        if not all(url.strip().startswith(("http://", "https://")) for url in (settings.url or "").split(",")):
             raise UserError("set registry.url to the Schema Registry's http:// or https:// address")
         try:
             self._client = SchemaRegistryClient(_DEFAULTS | settings.client | {"url": settings.url})

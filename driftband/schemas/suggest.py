@@ -11,9 +11,7 @@ from driftband.schemas.times import TimeRule
 Leaves = dict[str, list[Any]]  # the values seen at each path
 
 # Likeliest first.
-_STREAMS = (
-    "stream unique_id series symbol ticker s sensor_id sensorid sensor device_id deviceid device name host"
-)
+_STREAMS = "stream unique_id series symbol ticker s sensor_id sensorid sensor device_id deviceid device name host"
 _TIMES = "ts timestamp time event_time t date"
 _VALUES: dict[Side, str] = {
     "predictions": "value prediction predicted forecast yhat y_pred pred median mean score",
@@ -46,9 +44,7 @@ def _gather(records: Iterable[Any]) -> Leaves:
 
 def leaves(messages: list[Any]) -> tuple[Leaves, str | None]:
     """The fields of the messages' records, and the path of the array that holds those, if one does."""
-    found = _gather(
-        one for message in messages for one in (message if isinstance(message, list) else [message])
-    )
+    found = _gather(one for message in messages for one in (message if isinstance(message, list) else [message]))
     for path, values in found.items():
         if isinstance(values[0], list) and values[0] and isinstance(values[0][0], dict):
             return found | _gather(one for value in values if isinstance(value, list) for one in value), path
@@ -90,12 +86,8 @@ def suggest_mapping(messages: list[Any], side: Side, keyed: bool, other_side: li
     """Keys for `[predictions]` or `[labels]`. A field that needs no mapping is left out."""
     fields, each = leaves(messages)
     envelope = messages[0] if messages and isinstance(messages[0], dict) else {}
-    decimals = {
-        path: scale for path, scale in _decimal_scales(envelope.get("schema")).items() if path in fields
-    }
-    times = [
-        p for p, values in fields.items() if all(_times.one(v) in _PLAUSIBLE_TIMES for v in values[:_JUDGED])
-    ]
+    decimals = {path: scale for path, scale in _decimal_scales(envelope.get("schema")).items() if path in fields}
+    times = [p for p, values in fields.items() if all(_times.one(v) in _PLAUSIBLE_TIMES for v in values[:_JUDGED])]
     rest = [path for path in fields if path not in times]
     names = [path for path in rest if _texts(fields[path]) and path not in decimals]
     found: dict[str, Any] = {"each": each, "ts": _likeliest(times, _TIMES) or next(iter(times), None)}
@@ -114,9 +106,7 @@ def suggest_mapping(messages: list[Any], side: Side, keyed: bool, other_side: li
     varied = [p for p in names if p != found["stream"] and 2 * len(_texts(fields[p])) > len(fields[p])]
     varied = [path for path in varied if _name(path) not in _VALUES[side].split()]
     shared = [path for path in varied if 4 * len(_texts(fields[path]) & elsewhere) > len(fields[path])]
-    found["id"] = _likeliest(names, "id") or next(
-        (p for p in shared + varied if _name(p).endswith("id")), None
-    )
+    found["id"] = _likeliest(names, "id") or next((p for p in shared + varied if _name(p).endswith("id")), None)
     found["id"] = found["id"] or next(iter(shared), None)
 
     numbers = [p for p in rest if p in decimals or all(map(_is_number, fields[p][:_JUDGED]))]

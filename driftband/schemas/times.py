@@ -96,9 +96,7 @@ class TimeRule:
         minutes, rows = np.unique(clock // _SPANS["m"], return_inverse=True)
         shifts = [
             self._from_date(_EPOCH + timedelta(minutes=minute)) - minute * _SPANS["m"]
-            for minute in minutes.clip(
-                1_440 - LAST_TIME // _SPANS["m"], LAST_TIME // _SPANS["m"] - 1_440
-            ).tolist()
+            for minute in minutes.clip(1_440 - LAST_TIME // _SPANS["m"], LAST_TIME // _SPANS["m"] - 1_440).tolist()
         ]
         return clock + np.array(shifts, np.int64)[rows]
 

@@ -84,9 +84,7 @@ class Outlook:
             self.mix = self.mix * (1 + step * (np.minimum(memo.memories / expected, 7) - 1)) + 0.03 * 0.002
             self.mix /= self.mix.sum()
         self.errors += np.maximum([0.5, 0.1, 0.004], 1 / count) * (error - self.errors)
-        ratio, mark = (
-            (min(error / self.errors[2], 7), error / self.errors[1] - 1) if self.errors[1] else (0, 0)
-        )
+        ratio, mark = (min(error / self.errors[2], 7), error / self.errors[1] - 1) if self.errors[1] else (0, 0)
         self.error_season.remember(0.75 * self.error_season.echo(1, ratio) + 0.25 * ratio, mark)
 
     def learn_level(self, label, residual):

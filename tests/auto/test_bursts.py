@@ -7,9 +7,7 @@ from tests.auto import bursts, naive
 
 
 def assert_as_sharp_as_cop(series):
-    (scores, hits, widths), (cop_scores, _, cop_widths) = (
-        bursts.judge(method, *series) for method in ("auto", "cop")
-    )
+    (scores, hits, widths), (cop_scores, _, cop_widths) = (bursts.judge(method, *series) for method in ("auto", "cop"))
     assert hits.mean() >= 0.89
     assert scores.mean() <= 1.1 * cop_scores.mean()
     assert widths.mean() <= 1.25 * cop_widths.mean()

@@ -139,9 +139,7 @@ class Pid(Aci):
         newest = self.deviation()
         self.squares = 0.995 * self.squares + newest**2
         self.products, self.last = 0.995 * self.products + newest * self.last, newest
-        self.q = (
-            self.p + integral + clip(self.products / (self.squares + 1), 1) ** self.delay * newest * scale
-        )
+        self.q = self.p + integral + clip(self.products / (self.squares + 1), 1) ** self.delay * newest * scale
 
 
 class Lqt(Aci):

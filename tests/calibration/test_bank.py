@@ -9,16 +9,7 @@ from driftband.operators.calibration.bank import Bank, shape_problem, shapes
 from driftband.operators.calibration.scores import Shape
 from driftband.schemas.batches import Status, objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, Rule
-from tests.calibration.driving import (
-    assert_same,
-    drive,
-    inside,
-    noise,
-    predictions,
-    rule_for,
-    schedule,
-    widths,
-)
+from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
 
 NAN = np.nan
 MIXED = predictions(
@@ -116,13 +107,9 @@ def test_delay_counts_the_labels_learnt_in_between():
 def test_class_sets_nest_and_cover(name):
     events, labels = classified(4000)
     issued, judged = drive(rule_for(name, [0.6, 0.9]), labels, 3, events, series=4)
-    covered = [
-        [label in chosen for chosen in sets] for label, sets in zip(labels, issued.classes, strict=True)
-    ]
+    covered = [[label in chosen for chosen in sets] for label, sets in zip(labels, issued.classes, strict=True)]
     np.testing.assert_array_equal(judged.covered, covered)
-    np.testing.assert_allclose(
-        1 - judged.covered.mean(axis=0), [0.4, 0.1], rtol=0.25 if name == "split" else 0.1
-    )
+    np.testing.assert_allclose(1 - judged.covered.mean(axis=0), [0.4, 0.1], rtol=0.25 if name == "split" else 0.1)
     assert all(large[: len(small)] == small for small, large in issued.classes)
     np.testing.assert_array_equal(issued.status == Status.EMPTY, ~issued.classes.astype(bool))
     assert (issued.status == Status.EMPTY).any() and np.isnan(issued.upper).all()

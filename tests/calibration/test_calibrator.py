@@ -20,9 +20,7 @@ COP = {"name": "cop"}
 def test_arrays_single_values_and_the_bank_agree(method, extra, level):
     values = noise(600, 1)
     labels = values + noise(600)
-    columns = {
-        name: {"scale": np.exp(values), "lower": values - 1, "upper": values + 2}[name] for name in extra
-    }
+    columns = {name: {"scale": np.exp(values), "lower": values - 1, "upper": values + 2}[name] for name in extra}
     issued, judged = drive(Rule(level=level, method=method), labels, 4, predictions(values, **columns))
 
     bands = Calibrator(level=level, method=method).run(values, labels, 4, **columns)
@@ -75,12 +73,7 @@ def test_a_snapshot_keeps_what_waits_and_is_a_copy():
     snapshot = original.snapshot()
 
     def go_on(calibrator):
-        return (
-            calibrator.predict(0.0),
-            calibrator.update(9.0, "a"),
-            calibrator.update(2.0),
-            calibrator.predict(0.0),
-        )
+        return (calibrator.predict(0.0), calibrator.update(9.0, "a"), calibrator.update(2.0), calibrator.predict(0.0))
 
     assert go_on(original) == go_on(Calibrator(method="cop", snapshot=snapshot))
     assert Calibrator(method="cop", level=[0.9, 0.99], snapshot=snapshot).update(1.0, "a") == [True, None]

@@ -11,16 +11,7 @@ from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 from driftband.schemas.settings.calibration import METHOD_OPTIONS
 from tests.calibration import naive
-from tests.calibration.driving import (
-    assert_same,
-    drive,
-    inside,
-    noise,
-    predictions,
-    rule_for,
-    schedule,
-    widths,
-)
+from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
 
 every_method = pytest.mark.parametrize("name", METHOD_OPTIONS)
 adaptive_methods = pytest.mark.parametrize("name", [name for name in METHOD_OPTIONS if name != "split"])
@@ -179,9 +170,7 @@ def test_extreme_values_leave_no_nan(name, options, score):
         scale=random.choice(sizes[1:], 3000),
         weight=random.choice(sizes, 3000),
     )
-    bank = Bank(
-        rule_for(name, [0.5, 0.9], score=score, **options), ["residual", "scaled", "band"].index(score)
-    )
+    bank = Bank(rule_for(name, [0.5, 0.9], score=score, **options), ["residual", "scaled", "band"].index(score))
     bank.open(np.array([0]))
     issued, judged = bank.advance(schedule(labels, 3), events)
     assert (issued.lower <= issued.upper).all() and np.isfinite(issued.center).all()

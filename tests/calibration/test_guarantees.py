@@ -8,24 +8,13 @@ from driftband.operators.calibration.bank import Bank
 from driftband.operators.calibration.methods import tracking
 from driftband.schemas.batches import Status, objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, QUANTILE_METHODS
-from tests.calibration.driving import (
-    assert_same,
-    drive,
-    inside,
-    noise,
-    predictions,
-    rule_for,
-    schedule,
-    widths,
-)
+from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
 
 ADVERSARIES = {
     "always just outside": lambda radius, now, random: radius + 1e-9,
     "always just inside": lambda radius, now, random: radius - 1e-9,
     "long swings": lambda radius, now, random: 0.013 + now // 300 % 2 * 0.97,
-    "misleads the window": lambda radius, now, random: (
-        radius + 1e-9 if now % 200 > 100 else 0.01 * random.random()
-    ),
+    "misleads the window": lambda radius, now, random: radius + 1e-9 if now % 200 > 100 else 0.01 * random.random(),
 }
 
 
@@ -112,9 +101,7 @@ def test_weights_repair_a_covariate_shift_that_breaks_split():
     assert coverage["split"] < 0.8 and 0.895 < coverage["weighted"] < 0.93
 
 
-risk_methods = pytest.mark.parametrize(
-    "name", [name for name in METHOD_OPTIONS if name not in QUANTILE_METHODS]
-)
+risk_methods = pytest.mark.parametrize("name", [name for name in METHOD_OPTIONS if name not in QUANTILE_METHODS])
 
 
 @risk_methods

@@ -66,9 +66,7 @@ def test_class_sets_and_intervals_share_a_pipeline(tmp_path):
         interval, label = published[outcome["id"]], rows[int(outcome["id"])][2]
         if interval["status"] != "warmup":
             sets = interval["stream"] == "kinds"
-            inside = (
-                str(label) in interval["classes"] if sets else interval["lower"] <= label <= interval["upper"]
-            )
+            inside = str(label) in interval["classes"] if sets else interval["lower"] <= label <= interval["upper"]
             assert outcome["covered"] == inside
             covered[interval["stream"]].append(inside)
     np.testing.assert_allclose([np.mean(each) for each in covered.values()], 0.9, atol=0.015)

@@ -27,9 +27,7 @@ def shell(tmp_path):
     def shell(commands, **variables):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         words, env = ["bash", "-eo", "pipefail", "-c", commands], os.environ | {"PATH": path} | variables
-        return subprocess.run(
-            words, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
+        return subprocess.run(words, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     return shell
 
@@ -59,18 +57,14 @@ def test_sensors_on_kafka(shell, kafka, tmp_path):
 def test_ticks(shell, tmp_path):
     shell(TICKS)
     assert len(read(tmp_path / "out/ticks/intervals.jsonl")) == 2 * 20_000
-    coverage = dict(
-        read(tmp_path / "out/ticks/outcomes.jsonl").group_by("horizon").agg(pl.mean("covered")).rows()
-    )
+    coverage = dict(read(tmp_path / "out/ticks/outcomes.jsonl").group_by("horizon").agg(pl.mean("covered")).rows())
     assert coverage.keys() == {"1s", "10s"}
     assert min(coverage.values()) > 0.89
 
 
 def test_own_dataflow(shell):
     printed = shell(DATAFLOW)
-    widths = [
-        int(high) - int(low) for low, high in re.findall(r"order \d+: (-?\d+) to (\d+) minutes", printed)
-    ]
+    widths = [int(high) - int(low) for low, high in re.findall(r"order \d+: (-?\d+) to (\d+) minutes", printed)]
     assert len(widths) == 20
     assert max(widths[:15]) < 12 < 20 < min(widths[15:])
     assert printed.count("drift firing") == 1

@@ -21,8 +21,7 @@ def side(path, which, **settings):
 def assert_same(events, expected):
     """The same events, wherever in whichever file they were."""
     found, wanted = (
-        {n: c for n, c in e.columns().items() if n not in ("source", "position", "pair")}
-        for e in (events, expected)
+        {n: c for n, c in e.columns().items() if n not in ("source", "position", "pair")} for e in (events, expected)
     )
     assert found.keys() == wanted.keys()
     for name, column in wanted.items():

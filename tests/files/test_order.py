@@ -83,11 +83,7 @@ def test_the_delay_counts_each_models_own_rows(write):
 def test_a_bad_label_leaves_its_prediction_and_a_bad_prediction_takes_its_label(write):
     events, rejects = table(write("prediction,label\n1,oops\n2,inf\noops,3\n4,NA\n5,6\n"))
     assert (events.value.tolist(), events.is_label.sum()) == ([1, 2, 4, 5, 6], 1)
-    assert [(reject.line, reject.record) for reject in rejects] == [
-        (2, "1,oops"),
-        (3, "2,inf"),
-        (4, "oops,3"),
-    ]
+    assert [(reject.line, reject.record) for reject in rejects] == [(2, "1,oops"), (3, "2,inf"), (4, "oops,3")]
     assert events.id.tolist() == ["0", "1", "3", "4", "4"]
 
 

@@ -32,9 +32,7 @@ def test_sensor_files(public_data, tmp_path):
 def test_the_price_one_second_ahead(public_data, tmp_path, symbol):
     path = public_data / f"ticks/{symbol}.csv"
     summary, outcomes = replay(tmp_path, path, "--set", "forecast.horizon=1s")
-    times, prices = (
-        pl.read_csv(path, infer_schema_length=None)[name].to_numpy() for name in ("timestamp", "value")
-    )
+    times, prices = (pl.read_csv(path, infer_schema_length=None)[name].to_numpy() for name in ("timestamp", "value"))
     later = np.searchsorted(times, times + 1_000)
     settled = later < len(times)
     expected = zip(times[later[settled]], prices[settled], prices[later[settled]], strict=True)

@@ -50,21 +50,11 @@ def test_bad_rows_are_rejected_by_line_and_harm_no_other(write, seed):
     for reject in rejects:
         original = lines[reject.line - 1]
         assert BAD_ROWS[original] in reject.reason
-        assert (reject.file, reject.record[:2_000]) == (
-            str(path),
-            original.replace("\udce9", "\ufffd")[:2_000],
-        )
+        assert (reject.file, reject.record[:2_000]) == (str(path), original.replace("\udce9", "\ufffd")[:2_000])
 
 
 def test_bad_json_lines_are_rejected_by_line(write):
-    lines = [
-        '{"ts":1,"value":1}',
-        "",
-        "{oops",
-        '{"ts":2}',
-        "[" * 5_000,
-        '[{"ts":3,"value":3},{"ts":4,"value":4}]',
-    ]
+    lines = ['{"ts":1,"value":1}', "", "{oops", '{"ts":2}', "[" * 5_000, '[{"ts":3,"value":3},{"ts":4,"value":4}]']
     events, rejects = side(write("\n".join(lines), "a.jsonl"), "labels")
     assert (events.value.tolist(), events.position.tolist()) == ([1, 3, 4], [1, 6, 6])
     assert [(reject.line, reject.record) for reject in rejects] == [(n, lines[n - 1]) for n in (3, 4, 5)]
@@ -103,11 +93,7 @@ def test_a_file_and_a_topic_give_the_same_events(tmp_path, form):
     events, rejects = side(path, "predictions", predictions=mapping)
     assert rejects == []
     assert_same(events, expected)
-    assert (events.stream[1], events.id[0], events.ts[0]) == (
-        "Zürich/0",
-        str(2**63 - 2),
-        1_767_225_600_123_456_790,
-    )
+    assert (events.stream[1], events.id[0], events.ts[0]) == ("Zürich/0", str(2**63 - 2), 1_767_225_600_123_456_790)
 
 
 def test_parquet_types(tmp_path):
@@ -126,12 +112,7 @@ def test_parquet_types(tmp_path):
     mapping = {"value": "out.mean", "timezone": "Asia/Tokyo"}
     events, _ = side(path, "predictions", predictions=mapping)
     midnight, hour = 1_767_225_600 * 10**9, 3_600 * 10**9
-    assert (events.stream[0], events.id[0], events.value[0], events.scale[0]) == (
-        "a",
-        str(2**64 - 1),
-        1.25,
-        0.5,
-    )
+    assert (events.stream[0], events.id[0], events.value[0], events.scale[0]) == ("a", str(2**64 - 1), 1.25, 0.5)
     assert (events.ts[0], events.target_ts[0]) == (midnight, midnight + 15 * hour)
     assert side(path, "predictions", predictions=mapping | {"ts": "utc"})[0].ts[0] == midnight
 
@@ -157,9 +138,7 @@ def test_a_column_for_each_series(write, value):
     assert events.value.tolist() == [80, 2, 3]
 
 
-@pytest.mark.parametrize(
-    ("ids", "expected"), [(["7.0", "80.0"], ["7", "80"]), (["7.0", "7.10"], ["7.0", "7.10"])]
-)
+@pytest.mark.parametrize(("ids", "expected"), [(["7.0", "80.0"], ["7", "80"]), (["7.0", "7.10"], ["7.0", "7.10"])])
 def test_whole_ids_written_as_floats_join_integers(write, ids, expected):
     events, _ = side(write("id,value\n" + "".join(f"{name},1\n" for name in ids)), "labels")
     assert events.id.tolist() == expected

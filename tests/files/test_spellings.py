@@ -14,12 +14,7 @@ from driftband.schemas.settings import Settings
 from tests.files.support import assert_same, table
 
 ROWS = [
-    (
-        ("boiler", "pump 2")[i % 2],
-        datetime(2026, 1, 10, 9) + timedelta(hours=7 * i),
-        1234.25 - 97 * i,
-        i - 4.5,
-    )
+    (("boiler", "pump 2")[i % 2], datetime(2026, 1, 10, 9) + timedelta(hours=7 * i), 1234.25 - 97 * i, i - 4.5)
     for i in range(30)
 ]
 NAMES = ("stream", "ts", "prediction", "label")
@@ -95,11 +90,7 @@ def serial(ts):
     [
         (spelt(time=serial), "files.serial_dates", {"files": {"serial_dates": True}}),
         (CLEAN.encode("utf-16"), "files.encoding", {"files": {"encoding": "utf-16"}}),
-        (
-            spelt(names=("stream", "ts", "yhat", "label")),
-            "predictions.value",
-            {"predictions": {"value": "YHat"}},
-        ),
+        (spelt(names=("stream", "ts", "yhat", "label")), "predictions.value", {"predictions": {"value": "YHat"}}),
         (spelt(names=("stream", "ts", "prediction", "y")), "labels.value", {"labels": {"value": "y"}}),
         (spelt("~"), "no column", {"files": {"separator": "~"}}),
         (

@@ -58,12 +58,7 @@ def test_the_kernel_equals_its_naive_twin(seed):
 
 @pytest.mark.parametrize(
     "join",
-    [
-        {},
-        {"max_waiting": 40, "remember": 200},
-        {"timeout": "2ms"},
-        {"by": "next", "ahead": "2ms", "remember": 400},
-    ],
+    [{}, {"max_waiting": 40, "remember": 200}, {"timeout": "2ms"}, {"by": "next", "ahead": "2ms", "remember": 400}],
 )
 def test_batch_sizes_and_restarts_change_nothing(join):
     records = messy_traffic(7, size=600)

@@ -14,9 +14,7 @@ def test_a_busy_stream_never_pushes_out_a_slow_one():
     assert run.books.predictions_waiting <= 1_200
     assert {reject.stream for reject in run.rejects} == {"busy"}
     assert sum(reject.count for reject in run.rejects) == run.books.predictions_expired
-    assert {e["stream"] for e in run.feed([label(0, 10**6, stream=name) for name in slow]).outcomes} == set(
-        slow
-    )
+    assert {e["stream"] for e in run.feed([label(0, 10**6, stream=name) for name in slow]).outcomes} == set(slow)
 
 
 def test_some_old_predictions_survive_to_meet_very_late_labels():

@@ -42,9 +42,7 @@ def test_dicts_models_pairs_and_batches_give_the_same():
         lambda side, events: [Decoder(SETTINGS, [side]).from_objects(events)[0]],
     ):
         found = calibrated({side: convert(side, events) for side, events in sides.items()}, batch_size=10**6)
-        assert {role: canonical(found[role]) for role in ROLES} == {
-            role: canonical(expected[role]) for role in ROLES
-        }
+        assert {role: canonical(found[role]) for role in ROLES} == {role: canonical(expected[role]) for role in ROLES}
 
 
 def test_items_one_at_a_time_give_what_one_batch_gives():

@@ -10,9 +10,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        status, answer = self.server.answer(
-            list(map(unquote, url.path.split("/")[1:])), parse_qs(url.query), body
-        )
+        status, answer = self.server.answer(list(map(unquote, url.path.split("/")[1:])), parse_qs(url.query), body)
         self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
@@ -60,6 +58,4 @@ class FakeRegistry(ThreadingHTTPServer):
 
 
 def record_schema(name="Row", **fields):
-    return json.dumps(
-        {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
-    )
+    return json.dumps({"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]})

@@ -27,11 +27,7 @@ def rows(events):
 
 
 def _is_blank(name, value):
-    return (
-        value is None
-        or (name, value) == ("target_ts", NO_TIME)
-        or (isinstance(value, float) and math.isnan(value))
-    )
+    return value is None or (name, value) == ("target_ts", NO_TIME) or (isinstance(value, float) and math.isnan(value))
 
 
 def as_bytes(message):

@@ -30,35 +30,9 @@ USUAL = {
     "probs": [{"a": 0.25, "b": 0.75}, [0, 1]],
     "other": ["x" * 300, {"a": [1]}],
 }
-ODD = [
-    None,
-    True,
-    "",
-    "x" * 256,
-    "x" * 257,
-    "cat",
-    "nan",
-    "1e999",
-    " 1 ",
-    "1_0",
-    "+1",
-    "-12.5",
-    "2026-02-30",
-    0,
-    -1,
-]
+ODD = [None, True, "", "x" * 256, "x" * 257, "cat", "nan", "1e999", " 1 ", "1_0", "+1", "-12.5", "2026-02-30", 0, -1]
 ODD += [-0.0, 1.0, 1e101, 10**30, 10**300, 10**400, 2**63, -(2**63), 9 * 10**9, math.nan, math.inf, [], {}]
-ODD += [
-    [1, "a"],
-    [[1]],
-    [0.5, 2],
-    {"a": "0.5"},
-    {"a": True},
-    {"": 1},
-    {"a": 1},
-    ["x" * 200] * 300,
-    [0] * 1001,
-]
+ODD += [[1, "a"], [[1]], [0.5, 2], {"a": "0.5"}, {"a": True}, {"": 1}, {"a": 1}, ["x" * 200] * 300, [0] * 1001]
 BROKEN = [None, b"", b"null", b"{", b"{}{}", b'{"value":1}\n{"value":2}', b"21.5", b"\0", b"\xff", b" "]
 
 
@@ -156,9 +130,7 @@ def test_a_message_gives_the_same_in_any_company(mapping, seed):
     for at in rng.sample(range(len(messages)), 60):
         if text := messages[at]:
             place = rng.randrange(len(text))
-            messages[at] = (
-                text[:place] + rng.choice([b"\xff", b"\\ud800", b"\t", b"e999", b"]"]) + text[place:]
-            )
+            messages[at] = text[:place] + rng.choice([b"\xff", b"\\ud800", b"\t", b"e999", b"]"]) + text[place:]
     side = rng.choice(["predictions", "labels"])
     seasoned = decoder(side, **mapping)
     first = in_batches(seasoned, messages, rng)

@@ -53,9 +53,7 @@ def test_messages_that_would_swell_are_refused():
 def test_rows_that_share_one_huge_text_are_refused():
     coded = pa.DictionaryArray.from_arrays(pa.array([0] * 100, pa.int8()), ["1" * 500_000])
     one = pa.array(["1" * 500_000], pa.string_view()).buffers()
-    views = pa.Array.from_buffers(
-        pa.string_view(), 100, [None, pa.py_buffer(one[1].to_pybytes()[:16] * 100), one[2]]
-    )
+    views = pa.Array.from_buffers(pa.string_view(), 100, [None, pa.py_buffer(one[1].to_pybytes()[:16] * 100), one[2]])
     _, rejects = decode(decoder(format="arrow"), [ipc({"value": column}, None) for column in (coded, views)])
     assert reasons(rejects) == ["the message would expand to more than 33554432 bytes"] * 2
 

@@ -17,10 +17,7 @@ def loaded(kafka, folder, prediction, label, count=200):
 
 def test_healthy_topics_are_described_and_nothing_is_written(kafka, tmp_path, capsys):
     pipeline = loaded(
-        kafka,
-        tmp_path,
-        lambda at: {"id": at, "value": 1},
-        lambda at: {"id": at, "value": 2} if at % 4 else b"\x1b[2J",
+        kafka, tmp_path, lambda at: {"id": at, "value": 1}, lambda at: {"id": at, "value": 2} if at % 4 else b"\x1b[2J"
     )
     before = pipeline.existing_topics()
     assert pipeline.command("check") == 0
@@ -38,9 +35,7 @@ def test_healthy_topics_are_described_and_nothing_is_written(kafka, tmp_path, ca
 
 
 def test_ids_that_differ_are_shown_side_by_side(kafka, tmp_path, capsys):
-    pipeline = loaded(
-        kafka, tmp_path, lambda at: {"id": at, "value": 1}, lambda at: {"id": f"p-{at}", "value": 2}
-    )
+    pipeline = loaded(kafka, tmp_path, lambda at: {"id": at, "value": 1}, lambda at: {"id": f"p-{at}", "value": 2})
     assert pipeline.command("check") == 2
     shown = capsys.readouterr()
     mismatch = shown.out.partition("Nothing joins")[2]
@@ -57,10 +52,7 @@ def test_ids_that_differ_are_shown_side_by_side(kafka, tmp_path, capsys):
         ),
         (
             lambda at: {"stream": "ETH", "ts": NOW_MS + 10 * at, "value": 1},
-            lambda at: {
-                "stream": "eth@trade",
-                "data": {"s": "ETH", "t": at, "p": "2", "T": NOW_MS + 10 * at + 3},
-            },
+            lambda at: {"stream": "eth@trade", "data": {"s": "ETH", "t": at, "p": "2", "T": NOW_MS + 10 * at + 3}},
         ),
     ],
     ids=["by id", "by time"],
@@ -105,11 +97,7 @@ SCHEMA = json.dumps({"fields": [{"field": "after", "fields": [DECIMAL]}]})
         (
             "labels",
             '{"schema":' + SCHEMA + ',"payload":{"after":{"order_id":77,"amount":"BOI="},"op":"c"}}',
-            {
-                "id": "payload.after.order_id",
-                "value": "payload.after.amount",
-                "decimals": {"payload.after.amount": 2},
-            },
+            {"id": "payload.after.order_id", "value": "payload.after.amount", "decimals": {"payload.after.amount": 2}},
         ),
         (
             "predictions",

@@ -153,15 +153,7 @@ def test_both_sides_in_one_topic():
 def test_no_python_object_harms_its_neighbour(side):
     cycle = {}
     cycle["a"] = cycle
-    odd = [
-        10**5000,
-        np.array(1.0),
-        np.zeros((2, 2)),
-        np.datetime64("NaT", "ns"),
-        Decimal("sNaN"),
-        datetime.max,
-        b"1",
-    ]
+    odd = [10**5000, np.array(1.0), np.zeros((2, 2)), np.datetime64("NaT", "ns"), Decimal("sNaN"), datetime.max, b"1"]
     odd += [["\ud800"], {"\ud800": 1}, {"a": 0.5, 1: 0.5}, {1}, object(), 1j, cycle]
     items = [GOOD | {field: value} for field in [*Prediction.model_fields, "note"] for value in odd]
     events, rejects = decoder(side, carry=["note"]).from_objects([*items, GOOD])
@@ -180,9 +172,7 @@ def test_plain_events_of_every_kind():
     moment = datetime(2026, 1, 1, tzinfo=UTC)
     numpy = {"stream": np.str_("pump"), "id": np.int64(42), "ts": np.int64(NOW), "value": np.float32(1.5)}
     items = [GOOD, Prediction(**GOOD), Reading("pump", moment, 1.5), numpy]
-    events, rejects = decoder().from_objects(
-        [*items, GOOD | {"stream": "\ud800"}, {"stream": "a", "value": 1}, 3]
-    )
+    events, rejects = decoder().from_objects([*items, GOOD | {"stream": "\ud800"}, {"stream": "a", "value": 1}, 3])
     assert pick(rows(events), "stream", "ts", "value") == [("pump", NOW, 1.5)] * 4
     assert {type(stream) for stream in events.stream} == {str}
     assert json_lines([reject for _, reject in rejects]).count(b"\n") == 3

@@ -54,9 +54,7 @@ def test_lines_and_plain_events_equal_the_messages():
 
 
 def test_which_outcomes_are_published():
-    counts = [
-        len(encode(sample_results(), outcomes=o).get("outcomes", [])) for o in ("all", "misses", "none")
-    ]
+    counts = [len(encode(sample_results(), outcomes=o).get("outcomes", [])) for o in ("all", "misses", "none")]
     assert counts == [3, 1, 0]
 
 

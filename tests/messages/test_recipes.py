@@ -34,9 +34,7 @@ def codec(form, registry):
     if form == "avro":
         client, topic = SchemaRegistryClient({"url": registry.url}), SerializationContext("any", "value")
         write = AvroSerializer(client, record_schema(stream="string", id="long", value="double"))
-        return lambda text: write(json.loads(text), topic), lambda value: [
-            AvroDeserializer(client)(value, topic)
-        ]
+        return lambda text: write(json.loads(text), topic), lambda value: [AvroDeserializer(client)(value, topic)]
     return str.encode, json.loads if form == "json-array" else lambda value: [json.loads(value)]
 
 

@@ -59,9 +59,7 @@ def test_formats_and_versions_mix_in_one_topic(registry):
     money = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
     messages = [
         avro(registry, {"value": 1, "gone": "x"}, value="int", gone="string"),
-        avro(
-            registry, {"id": 2**62 + 1, "ts": 5, "value": Decimal("2.25")}, id="long", ts=micros, value=money
-        ),
+        avro(registry, {"id": 2**62 + 1, "ts": 5, "value": Decimal("2.25")}, id="long", ts=micros, value=money),
         tick(registry, id=2**64 - 1, value=0.0, ts={"seconds": NOW // 10**9, "nanos": 1}),
         JSONSerializer('{"title": "Row"}', registry.client)({"value": 4}, TOPIC),
         {"value": 5},
@@ -74,9 +72,7 @@ def test_formats_and_versions_mix_in_one_topic(registry):
 
 def test_avro_references_and_keys(registry):
     registry.client.register_schema("row", Schema(record_schema(amount="double"), "AVRO"))
-    envelope = Schema(
-        record_schema("Envelope", after=["null", "Row"]), "AVRO", [SchemaReference("Row", "row", 1)]
-    )
+    envelope = Schema(record_schema("Envelope", after=["null", "Row"]), "AVRO", [SchemaReference("Row", "row", 1)])
     write = AvroSerializer(registry.client, envelope)
     messages = [write({"after": {"amount": 12.5}}, TOPIC), write({"after": None}, TOPIC)]
     key = avro(registry, {"shop": 7}, shop="int")
@@ -101,9 +97,7 @@ def test_what_cannot_be_read_is_rejected(registry):
         reasons(rejects), ["no schema 99", "Avro", "longer", "recursive", "empty"], strict=True
     ):
         assert expected in reason
-    noise = [
-        prefix[:5] + rng.randbytes(rng.randrange(20)) for prefix in (good, tick(registry)) for _ in range(300)
-    ]
+    noise = [prefix[:5] + rng.randbytes(rng.randrange(20)) for prefix in (good, tick(registry)) for _ in range(300)]
     assert sum(map(len, decode(reader, noise))) == len(noise)
 
 
@@ -142,14 +136,7 @@ def test_avro_out(registry):
     found = written(registry, "avro", lambda _: AvroDeserializer(registry.client))
     assert found["intervals"][0] == {
         **{"stream": "pump", "id": "1", "ts": MOMENT, "value": 1.5, "level": 0.9, "lower": 1, "upper": 2},
-        **{
-            "status": "ok",
-            "classes": None,
-            "model": "m",
-            "horizon": "3",
-            "carried": '{"site":7}',
-            "center": 1.4,
-        },
+        **{"status": "ok", "classes": None, "model": "m", "horizon": "3", "carried": '{"site":7}', "center": 1.4},
     }
     assert [event["ts"].timestamp() * 1000 for event in found["intervals"]] == [NOW_MS, 0, -NOW_MS]
     assert pick(found["outcomes"], "stream", "upper", "label", "label_classes", "covered") == [

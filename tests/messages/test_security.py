@@ -36,10 +36,7 @@ def token(config):
 @pytest.fixture(scope="module")
 def secure(own_kafka, tmp_path_factory):
     """A broker whose plain listener is the administrator's, and whose other one needs TLS and SASL."""
-    folder, (port, secure_port, controller_port) = (
-        tmp_path_factory.mktemp("secure"),
-        [free_port() for _ in "123"],
-    )
+    folder, (port, secure_port, controller_port) = (tmp_path_factory.mktemp("secure"), [free_port() for _ in "123"])
     store = ["-keystore", folder / "keys.p12", "-storepass", "changeit", "-alias", "broker"]
     identity = ["-keyalg", "EC", "-dname", "CN=127.0.0.1", "-ext", "SAN=ip:127.0.0.1"]
     for action in (["-genkeypair", *identity], ["-exportcert", "-rfc", "-file", folder / "ca.pem"]):
@@ -60,9 +57,7 @@ def secure(own_kafka, tmp_path_factory):
         "super.users": "User:ANONYMOUS",
     }
     for name, module in modules.items():
-        properties[f"listener.name.secure.{name}.sasl.jaas.config"] = (
-            f"org.apache.kafka.common.security.{module};"
-        )
+        properties[f"listener.name.secure.{name}.sasl.jaas.config"] = f"org.apache.kafka.common.security.{module};"
     arguments = [word for key, value in properties.items() for word in ("--set", f"{key}={value}")]
     arguments += ["--controller-port", str(controller_port), "--format-arg", "--add-scram"]
     arguments += ["--format-arg", f"SCRAM-SHA-512=[name=driftband,password={PASSWORD}]"]
@@ -72,13 +67,8 @@ def secure(own_kafka, tmp_path_factory):
 
 
 def grant_documented_rights(pipeline):
-    names = {
-        "Input topics": ["predictions", "labels"],
-        "Output topics": ["intervals", "outcomes", "alerts", "rejects"],
-    }
-    resources = {
-        row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()
-    }
+    names = {"Input topics": ["predictions", "labels"], "Output topics": ["intervals", "outcomes", "alerts", "rejects"]}
+    resources = {row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()}
     resources["Topic `NAME.journal`"] = [(ResourceType.TOPIC, f"{pipeline.name}.journal")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
     bindings = [

@@ -27,9 +27,7 @@ def test_iso_times_equal_the_standard_library(zone):
     for _ in range(3000):
         moment = datetime(1970, 1, 1) + timedelta(microseconds=rng.randrange(-(10**15), 8 * 10**15))
         offset = rng.choice([None, UTC, timezone(timedelta(minutes=rng.randrange(-1439, 1439)))])
-        text = moment.replace(tzinfo=offset).isoformat(
-            rng.choice("T "), rng.choice(["minutes", "seconds", "auto"])
-        )
+        text = moment.replace(tzinfo=offset).isoformat(rng.choice("T "), rng.choice(["minutes", "seconds", "auto"]))
         texts.append(text.replace("+00:00", rng.choice(["Z", "+00", "+0000"])))
         read = datetime.fromisoformat(text)
         expected.append(nanoseconds(read if offset else read.replace(tzinfo=ZoneInfo(zone))))

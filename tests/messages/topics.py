@@ -15,10 +15,7 @@ ROLES = ("predictions", "labels", "intervals", "outcomes", "alerts", "rejects")
 
 class Pipeline:
     def __init__(self, brokers, folder, settings="", topics=None, client=None):
-        self.name, self.client = (
-            f"messages-{uuid.uuid4().hex[:12]}",
-            {"bootstrap.servers": brokers} | (client or {}),
-        )
+        self.name, self.client = (f"messages-{uuid.uuid4().hex[:12]}", {"bootstrap.servers": brokers} | (client or {}))
         (config := folder / "driftband.toml").write_text(settings)
         self.flags = ["--config", str(config), "--brokers", brokers]
         named = {role: role for role in ROLES} | (topics or {})

@@ -114,9 +114,7 @@ def test_an_alert_keeps_its_id_across_a_restart_with_other_settings():
     (alert,) = replay(monitor, records(np.arange(200), np.arange(1, 100)))
     monitor = LabelMonitor(AlertSettings(min_silence="45s"), monitor.snapshot())
     assert monitor.open_alerts() == [alert]
-    assert [(a.state, a.alert_id) for a in replay(monitor, steady(200, 300))] == [
-        ("resolved", alert.alert_id)
-    ]
+    assert [(a.state, a.alert_id) for a in replay(monitor, steady(200, 300))] == [("resolved", alert.alert_id)]
 
 
 def test_switching_the_kind_off_resolves_and_stays_quiet():
@@ -259,8 +257,7 @@ def test_batches_and_restarts_change_nothing():
 
 
 @pytest.mark.parametrize(
-    "hours",
-    [{"timezone": "Mars/Olympus", "days": ["sat"]}, {}, {"start": "16:00+02:00"}, {"days": ["sabbath"]}],
+    "hours", [{"timezone": "Mars/Olympus", "days": ["sat"]}, {}, {"start": "16:00+02:00"}, {"days": ["sabbath"]}]
 )
 def test_senseless_quiet_hours_are_refused(hours):
     with pytest.raises(ValidationError):

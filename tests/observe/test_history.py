@@ -26,10 +26,7 @@ def naive_choice(rows, stride, latest, pinned):
 def test_the_kernels_equal_their_naive_twin(seed):
     rng = np.random.default_rng(seed)
     rows = np.zeros(6_000, thinning.ROW)
-    rows["stream"], rows["variant"] = (
-        rng.choice(rng.integers(2**62, size=3), 6_000),
-        rng.integers(2, size=6_000),
-    )
+    rows["stream"], rows["variant"] = (rng.choice(rng.integers(2**62, size=3), 6_000), rng.integers(2, size=6_000))
     rows["ts"], rows["below"], rows["above"] = np.arange(6_000), *rng.normal(2, 1, (2, 6_000))
     rows["covered"] = np.minimum(rows["below"], rows["above"]) >= 0
     rows["outcomes"], rows["misses"] = rng.integers(1, 4, 6_000), ~rows["covered"]

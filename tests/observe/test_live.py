@@ -11,16 +11,7 @@ from driftband.cli import main
 from driftband.errors import UserError
 from driftband.observe import logs
 from driftband.observe.service import Service
-from tests.observe.samples import (
-    FixedShard,
-    alert,
-    fleet,
-    get,
-    outcomes,
-    results,
-    settings_in,
-    two_free_ports,
-)
+from tests.observe.samples import FixedShard, alert, fleet, get, outcomes, results, settings_in, two_free_ports
 
 ESCAPE = "red\x1b[31m\nline"
 
@@ -110,9 +101,7 @@ def test_an_alert_that_new_settings_drop_is_no_longer_open(stack, tmp_path):
 
 def test_a_chosen_port_that_is_taken_is_an_error(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match=r"http\.port"):
-        Service(
-            settings_in(tmp_path, http={"port": taken.getsockname()[1]}), 0, ["127.0.0.1"], {}
-        ).__enter__()
+        Service(settings_in(tmp_path, http={"port": taken.getsockname()[1]}), 0, ["127.0.0.1"], {}).__enter__()
 
 
 def test_bad_requests_are_refused(stack, tmp_path):
@@ -150,8 +139,7 @@ def test_probes_tell_a_stall_from_a_wait(stack, tmp_path, monkeypatch):
 def test_metrics_cover_the_machine_and_start_from_zero(stack, tmp_path):
     settings, hosts = settings_in(tmp_path, level=[0.8, 0.9]), ["127.0.0.1"] * 2
     first, second = (
-        stack.enter_context(Service(settings, p, hosts, {0: FixedShard(["a"], [alert("old")] * p)}))
-        for p in (0, 1)
+        stack.enter_context(Service(settings, p, hosts, {0: FixedShard(["a"], [alert("old")] * p)})) for p in (0, 1)
     )
     first.observe(results(labels=1_000))
     first.observe(results(outcomes("aaa", [0, 0, 1], [0, 9, 0], level=[0.8, 0.9, 0.9]), labels=1_002))

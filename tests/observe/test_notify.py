@@ -11,16 +11,7 @@ from driftband.observe.service import Service
 from driftband.schemas.settings.serving import NotifySettings
 from tests.brokers import free_port
 from tests.conftest import lacking
-from tests.observe.samples import (
-    FixedShard,
-    Receiver,
-    alert,
-    eventually,
-    get,
-    results,
-    settings_in,
-    two_free_ports,
-)
+from tests.observe.samples import FixedShard, Receiver, alert, eventually, get, results, settings_in, two_free_ports
 
 QUICK = {"group_wait": "1s", "settle": "1s"}
 
@@ -34,9 +25,7 @@ def receiver():
 @pytest.fixture
 def alertmanager(tmp_path, receiver):
     """A real one, set to notify of every alert apart, so that any grouping is ours."""
-    program = (
-        shutil.which("alertmanager") or shutil.which("prometheus-alertmanager") or lacking("Alertmanager")
-    )
+    program = shutil.which("alertmanager") or shutil.which("prometheus-alertmanager") or lacking("Alertmanager")
     route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
     config = {"route": route, "receivers": [{"name": "hook", "webhook_configs": [{"url": receiver.url}]}]}
     (tmp_path / "alertmanager.yml").write_text(json.dumps(config))
@@ -86,9 +75,7 @@ def test_an_incident_that_ends_during_an_outage_is_still_told(tmp_path, receiver
     receiver.status = failure
     url = receiver.url.replace("//", "//user:pass%40word@")
     with ExitStack() as stack:
-        service = started(
-            stack, settings_in(tmp_path, notify={"webhook": url, "group_wait": "0s", "settle": "0s"})
-        )
+        service = started(stack, settings_in(tmp_path, notify={"webhook": url, "group_wait": "0s", "settle": "0s"}))
         service.observe(results(alerts=[alert("<!channel>"), alert("<!channel>", state="resolved")]))
         eventually(lambda: receiver.attempts >= 2)
         receiver.status = 200
@@ -114,9 +101,7 @@ def test_a_cluster_on_loopback_cannot_deliver(tmp_path, receiver):
         Service(settings_in(tmp_path, notify={"webhook": receiver.url}), 0, ["one", "two"], {})
 
 
-@pytest.mark.parametrize(
-    "url", ["file:///secret", "secret", "http://", "http://a:secret", "http://a/se cret"]
-)
+@pytest.mark.parametrize("url", ["file:///secret", "secret", "http://", "http://a:secret", "http://a/se cret"])
 def test_a_bad_url_is_refused_unquoted(tmp_path, url):
     with pytest.raises(UserError, match=r"notify\.webhook.*http://") as refusal:
         settings_in(tmp_path, notify={"webhook": url})
@@ -128,21 +113,13 @@ def test_a_later_alert_pages_again_while_an_old_one_stays_open():
     for now, name in ((0, "a"), (200, "b"), (450, "c"), (451, "a"), (2_000, "d")):
         incidents.add(alert(name).model_dump(), now)
     incidents.add(alert("e", severity="warning").model_dump(), 2_000)
-    assert [list(incident.members) for incident in incidents.all] == [
-        ["a/drift", "b/drift", "c/drift"],
-        ["d/drift"],
-    ]
+    assert [list(incident.members) for incident in incidents.all] == [["a/drift", "b/drift", "c/drift"], ["d/drift"]]
 
 
 def test_an_incident_resolves_only_when_every_process_has_been_heard():
     incidents = Incidents(NotifySettings(), [], 0)
     for state in ("firing", "resolved"):
         incidents.add(alert("a", state=state).model_dump(), 0)
-    for now, complete, resolved in (
-        (10, True, False),
-        (900, False, False),
-        (901, True, False),
-        (1_021, True, True),
-    ):
+    for now, complete, resolved in ((10, True, False), (900, False, False), (901, True, False), (1_021, True, True)):
         incidents.advance(now, complete)
         assert incidents.all[0].resolved == resolved

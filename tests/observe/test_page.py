@@ -60,9 +60,7 @@ def visible_seconds(page):
 def test_the_report_ranks_sorts_finds_and_zooms_offline(page, tmp_path):
     names, requests = ["fine", "low", "paged", MARKUP], []
     page.on("request", lambda request: requests.append(request.url))
-    path = write(
-        tmp_path, [fleet(names, range(1_000))], names, [alert("paged", 700)], covered=[95, 70, 90, 89]
-    )
+    path = write(tmp_path, [fleet(names, range(1_000))], names, [alert("paged", 700)], covered=[95, 70, 90, 89])
     page.goto(path.as_uri())
     listed = page.locator("#rows td:first-child")
     expect(listed).to_have_text(["paged", "low", MARKUP, "fine"])

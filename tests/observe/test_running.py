@@ -19,10 +19,7 @@ def send_a_breakdown(kafka, name):
     producer, rng = Producer({"bootstrap.servers": kafka}), np.random.default_rng(0)
     for step in range(660):
         for stream in STREAMS:
-            for side, late, value in (
-                ("predictions", 0, 0),
-                ("labels", 500, rng.normal(0, 1 if step < 600 else 30)),
-            ):
+            for side, late, value in (("predictions", 0, 0), ("labels", 500, rng.normal(0, 1 if step < 600 else 30))):
                 event = {"id": step, "ts": START_MS + 1_000 * step + late, "value": value}
                 producer.produce(f"{name}.{side}", json.dumps(event), stream)
     assert producer.flush(60) == 0
@@ -30,9 +27,7 @@ def send_a_breakdown(kafka, name):
 
 @contextlib.contextmanager
 def running(config):
-    with subprocess.Popen(
-        [sys.executable, "-m", "driftband", "run", "--config", config, "--workers", "2"]
-    ) as run:
+    with subprocess.Popen([sys.executable, "-m", "driftband", "run", "--config", config, "--workers", "2"]) as run:
         try:
             yield
             run.terminate()
@@ -46,10 +41,7 @@ def test_a_breakdown_pages_once_and_can_be_looked_at_and_outlives_a_restart(kafk
     send_a_breakdown(kafka, name)
 
     def caught_up():
-        code, printed = (
-            main(["status", "--config", str(config), "--json", "--limit", "50"]),
-            capsys.readouterr().out,
-        )
+        code, printed = (main(["status", "--config", str(config), "--json", "--limit", "50"]), capsys.readouterr().out)
         overview = json.loads(printed) if code == 0 else {"books": {}}
         return overview["books"].get("labels_matched") == 660 * 24 and not overview["missing"] and overview
 
@@ -67,13 +59,9 @@ def test_a_breakdown_pages_once_and_can_be_looked_at_and_outlives_a_restart(kafk
             view, _, stream = page["url"].partition("/#stream=")
             assert sum(json.loads(get(f"{view}/api/stream?name={stream}")[1])["series"][0]["outcomes"]) == 660
             eventually(lambda: get(f"{view}/readyz")[0] == 200)
-            counters = [
-                line for line in get(f"{view}/metrics")[1].splitlines() if "driftband_records_total{" in line
-            ]
+            counters = [line for line in get(f"{view}/metrics")[1].splitlines() if "driftband_records_total{" in line]
             assert sum(float(line.split()[-1]) for line in counters) == 2 * 660 * 24
         with running(config):
             eventually(lambda: len(receiver.posts) == 2, seconds=240)
             assert all(row["open"] for row in eventually(caught_up)["streams"])
-        assert [(post["incident"], post["state"]) for post in receiver.posts] == [
-            (page["incident"], "firing")
-        ] * 2
+        assert [(post["incident"], post["state"]) for post in receiver.posts] == [(page["incident"], "firing")] * 2

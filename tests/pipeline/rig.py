@@ -32,9 +32,7 @@ def traffic(first, last, streams=12, breaks_at=None):
         for number in range(streams):
             event = {"stream": f"sensor-{number}", "id": step, "ts": START_MS + step * 1_000}
             sides["predictions"].append(event | {"value": 20.0})
-            sides["labels"].append(
-                event | {"ts": event["ts"] + 1_000, "value": 20 + round(float(noise[number]), 3)}
-            )
+            sides["labels"].append(event | {"ts": event["ts"] + 1_000, "value": 20 + round(float(noise[number]), 3)})
     return sides
 
 
@@ -101,9 +99,7 @@ class Rig:
 
     def attempt(self, *flags, **environment):
         command = self.command("--until-caught-up", *flags, instrumented=bool(environment))
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=300, env=os.environ | environment
-        )
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | environment)
 
     def catch_up(self, *flags, **environment):
         done = self.attempt(*flags, **environment)
@@ -139,12 +135,7 @@ class Rig:
     def messages(self, topic):
         """Everything in a topic, as a consumer that ignores transactions sees it."""
         consumer = Consumer(
-            {
-                "bootstrap.servers": self.brokers,
-                "group.id": "reader",
-                "enable.partition.eof": True,
-                "log_level": 0,
-            }
+            {"bootstrap.servers": self.brokers, "group.id": "reader", "enable.partition.eof": True, "log_level": 0}
             | {"enable.auto.commit": False, "isolation.level": "read_uncommitted", "fetch.wait.max.ms": 10}
         )
         unread, found = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions), []
@@ -165,18 +156,11 @@ class Rig:
         """What `replay` makes of all the events sent so far."""
         files = []
         for side, events in self.sent.items():
-            (self.folder / f"{side}.jsonl").write_bytes(
-                b"".join(orjson.dumps(event) + b"\n" for event in events)
-            )
+            (self.folder / f"{side}.jsonl").write_bytes(b"".join(orjson.dumps(event) + b"\n" for event in events))
             files += [f"--{side}", self.folder / f"{side}.jsonl"]
         out = self.folder / "replayed"
-        subprocess.run(
-            [*DRIFTBAND, "replay", "--config", self.config, *files, "--out", out, *flags], check=True
-        )
-        return {
-            role: list(map(json.loads, (out / f"{role}.jsonl").read_text().splitlines()))
-            for role in ROLES[2:]
-        }
+        subprocess.run([*DRIFTBAND, "replay", "--config", self.config, *files, "--out", out, *flags], check=True)
+        return {role: list(map(json.loads, (out / f"{role}.jsonl").read_text().splitlines())) for role in ROLES[2:]}
 
     def assert_equals_replay(self):
         expected = self.replay()

@@ -127,9 +127,7 @@ def test_arrays_of_events_are_cut_and_repeated_exactly(rig):
     sides = traffic(0, 1_000)
     for side, events in sides.items():
         rig.sent[side] = events
-        rig.send(
-            {side: [json.dumps(events[n : n + 70]).encode() for n in range(0, len(events), 70)]}, partition=0
-        )
+        rig.send({side: [json.dumps(events[n : n + 70]).encode() for n in range(0, len(events), 70)]}, partition=0)
     rig.configure(state__snapshot_interval="200ms")
     for count in (200, 250):
         assert rig.attempt(KILL_AT=f"dataflows.kafka.sink:Writer._produce:after:{count}").returncode < 0
@@ -169,9 +167,7 @@ def test_a_tiny_producer_queue_loses_nothing(rig):
     rig.configure(**{'kafka.client."queue.buffering.max.messages"': 10, "outcomes": "none"})
     rig.send({"predictions": traffic(0, 1_000, streams=10)["predictions"]})
     rig.catch_up()
-    assert (
-        len({(e["stream"], e["id"]) for e in rig.read("intervals")}) == len(rig.read("intervals")) == 10_000
-    )
+    assert len({(e["stream"], e["id"]) for e in rig.read("intervals")}) == len(rig.read("intervals")) == 10_000
 
 
 def test_a_failed_delivery_stops_the_run_and_loses_nothing(rig):
@@ -194,9 +190,7 @@ def test_it_waits_out_a_stalled_broker_and_an_outage(tmp_path):
     with LocalKafka(tmp_path) as kafka:
         rig = Rig(kafka.address, tmp_path)
         # Timeouts far shorter than the stall and the outage, so that both outlast them.
-        rig.configure(
-            **{'kafka.client."request.timeout.ms"': 1_000, 'kafka.client."socket.timeout.ms"': 2_000}
-        )
+        rig.configure(**{'kafka.client."request.timeout.ms"': 1_000, 'kafka.client."socket.timeout.ms"': 2_000})
         with rig.running() as process:
             eventually(lambda: '"running"' in process.log.read_text())
             rig.send(traffic(0, 2_000))

@@ -65,21 +65,12 @@ def test_topics_partitioned_differently_join_in_time_order(kafka, tmp_path):
 def test_output_is_keyed_by_stream_with_javas_partitioner(rig):
     rig.send(traffic(0, 2, streams=30))
     rig.catch_up()
-    placed = [
-        {(m.key(), m.partition()) for m in rig.messages(rig.topics[r])} for r in ("predictions", "intervals")
-    ]
+    placed = [{(m.key(), m.partition()) for m in rig.messages(rig.topics[r])} for r in ("predictions", "intervals")]
     assert placed[0] == placed[1]
 
 
 def test_bad_records_are_rejected_and_change_nothing_else(rig):
-    bad = [
-        b"{",
-        b"",
-        None,
-        b"null",
-        b'{"stream":"sensor-1","id":3}',
-        b'{"stream":"sensor-1","id":3,"value":NaN}',
-    ]
+    bad = [b"{", b"", None, b"null", b'{"stream":"sensor-1","id":3}', b'{"stream":"sensor-1","id":3,"value":NaN}']
     bad += [
         b'{"stream":"sensor-1","id":3,"value":1e999}',
         b'{"stream":"sensor-1","id":3,"value":{}}',
@@ -143,9 +134,7 @@ def test_a_cluster_stops_cleanly_when_any_process_is_told_to(rig):
     rig.send(traffic(0, 100))
     with (
         rig.running("--process-id", "0", "--addresses", addresses) as first,
-        rig.running(
-            "--process-id", "1", "--addresses", addresses, "--state-dir", str(rig.folder / "b")
-        ) as second,
+        rig.running("--process-id", "1", "--addresses", addresses, "--state-dir", str(rig.folder / "b")) as second,
     ):
         rig.wait_for("outcomes", 1_200)
         second.terminate()

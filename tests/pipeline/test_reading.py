@@ -23,10 +23,7 @@ def open_inputs(rig, ends=None):
 def drain(inputs, rows):
     times = []
     eventually(
-        lambda: (
-            times.extend(sorted(inputs.next_batch()[0].ts.tolist()))
-            or (len(times) >= rows and inputs.caught_up)
-        )
+        lambda: times.extend(sorted(inputs.next_batch()[0].ts.tolist())) or (len(times) >= rows and inputs.caught_up)
     )
     return times
 

@@ -120,9 +120,7 @@ def test_a_disk_that_fills_loses_nothing(used):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    done = subprocess.run(
-        used.command("--until-caught-up"), capture_output=True, text=True, preexec_fn=limit_file_size
-    )
+    done = subprocess.run(used.command("--until-caught-up"), capture_output=True, text=True, preexec_fn=limit_file_size)
     assert done.returncode == 1
     assert "is full" in done.stderr.splitlines()[-1]
     used.catch_up()

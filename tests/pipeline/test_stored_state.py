@@ -22,9 +22,7 @@ STREAMS, STEPS = 4, 360
 
 def prepare(brokers, folder):
     rig = Rig(brokers, folder, partitions=(1, 1), level=[0.8, 0.9])
-    patterns = (
-        f'[[streams]]\nmatch = "{stream}"\nmethod.name = "{name}"\n' for stream, name in METHODS.items()
-    )
+    patterns = (f'[[streams]]\nmatch = "{stream}"\nmethod.name = "{name}"\n' for stream, name in METHODS.items())
     rig.config.write_text(rig.config.read_text() + "".join(patterns))
     return rig
 
@@ -39,9 +37,7 @@ def go_on(rig, *flags):
     """What follows the stored state: the awaited labels, a duplicate, and enough calm to resolve the alert."""
     (past, awaited), more = history(), traffic(STEPS, STEPS + 300, STREAMS)
     before = {role: len(rig.read(role)) for role in ("intervals", "outcomes", "alerts")} if not flags else {}
-    rig.send(
-        {"predictions": past["predictions"][-1:] + more["predictions"], "labels": awaited + more["labels"]}
-    )
+    rig.send({"predictions": past["predictions"][-1:] + more["predictions"], "labels": awaited + more["labels"]})
     rig.catch_up(*flags)
     last = [e for e in rig.read("intervals") if e["id"] in (str(STEPS), str(STEPS + 299))]
     return {

@@ -67,9 +67,7 @@ def test_a_narrow_band_that_does_not_cover_ranks_last(tmp_path):
     assert ranked[0].first[0].covers
 
 
-@pytest.mark.parametrize(
-    "keys", [{"sides": "upper"}, {"score": "scaled"}, {"score": "band"}, {"level": [0.8, 0.95]}]
-)
+@pytest.mark.parametrize("keys", [{"sides": "upper"}, {"score": "scaled"}, {"score": "band"}, {"level": [0.8, 0.95]}])
 def test_other_scores_and_levels(tmp_path, keys):
     best = trials(table(tmp_path, noise() * 50, scale=50.0, lower=-9.0, upper=9.0), ["cop"], **keys)[0]
     assert len(best.rest) == np.size(keys.get("level", 0.9))

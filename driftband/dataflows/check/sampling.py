@@ -47,9 +47,7 @@ class Sampler:
         stops = {partition: offsets.stop for partition, offsets in wanted.items() if offsets}
         messages, size = [], 0
         with closing(self._clients.consumer()) as consumer:
-            consumer.assign(
-                [TopicPartition(topic, partition, wanted[partition].start) for partition in stops]
-            )
+            consumer.assign([TopicPartition(topic, partition, wanted[partition].start) for partition in stops])
             while stops and size < _MOST_BYTES:
                 message: Any = consumer.poll(_SILENCE_SECONDS)
                 error = None if message is None else message.error()

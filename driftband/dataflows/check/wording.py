@@ -48,9 +48,7 @@ def fault(findings: Findings) -> str | None:
     fix = "try the settings above" if findings.suggestion else "map its fields as in docs/events.md"
     for topic in findings.sides:
         if trial.rejects[topic] and not len(trial.events[topic]):
-            return (
-                f"every record sampled from {topic!r} was rejected ({trial.rejects[topic][0].reason}); {fix}"
-            )
+            return f"every record sampled from {topic!r} was rejected ({trial.rejects[topic][0].reason}); {fix}"
     for side in {side for sides in findings.sides.values() for side in sides}:
         if not getattr(trial.books, side):
             return f"the sample has no {side}; produce some, or check topics.{side} and {side}.when"

@@ -87,11 +87,7 @@ class Clients:
 
     def _make(self, kind: Callable[[Any], Client], tuning: dict[str, Any], rules: dict[str, Any]) -> Client:
         quiet: dict[str, Any] = {"logger": log} if "debug" in self._kafka.client else {"log_level": 0}
-        shared = {
-            "bootstrap.servers": self._kafka.brokers,
-            "client.id": self._group,
-            "reconnect.backoff.max.ms": 2000,
-        }
+        shared = {"bootstrap.servers": self._kafka.brokers, "client.id": self._group, "reconnect.backoff.max.ms": 2000}
         config = shared | quiet | tuning | self._kafka.client | rules | {"error_cb": self._on_error}
         if "transactional.id" in config:
             raise UserError("remove transactional.id from kafka.client: the journal gives exactly-once without it")

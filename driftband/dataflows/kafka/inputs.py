@@ -33,12 +33,7 @@ def input_sides(settings: Settings) -> dict[str, list[str]]:
 
 class Inputs:
     def __init__(
-        self,
-        settings: Settings,
-        clients: Clients,
-        patience: Patience,
-        positions: Positions,
-        ends: Offsets | None,
+        self, settings: Settings, clients: Clients, patience: Patience, positions: Positions, ends: Offsets | None
     ) -> None:
         """With `ends`, nothing at or past them is read."""
         self._patience, self._topics = patience, {}
@@ -50,10 +45,7 @@ class Inputs:
 
     @property
     def positions(self) -> Positions:
-        return {
-            name: [partition.position for partition in topic.partitions]
-            for name, topic in self._topics.items()
-        }
+        return {name: [partition.position for partition in topic.partitions] for name, topic in self._topics.items()}
 
     @property
     def caught_up(self) -> bool:
@@ -61,9 +53,7 @@ class Inputs:
 
     @property
     def lag(self) -> int:
-        return sum(
-            max(0, p.high - (p.position[0] >> PLACE_BITS)) for p in self._partitions if p.rows or not p.at_end
-        )
+        return sum(max(0, p.high - (p.position[0] >> PLACE_BITS)) for p in self._partitions if p.rows or not p.at_end)
 
     def next_batch(self) -> tuple[Events, list[Reject]]:
         """Whatever has arrived and is due, without waiting."""
@@ -71,16 +61,12 @@ class Inputs:
         rows = 0
         for _ in range(_READS_A_BATCH):
             has_more = [topic.read_if_needed() for topic in self._topics.values()]
-            for taken, partition, count in zip(
-                due, self._partitions, releasable(self._partitions), strict=True
-            ):
+            for taken, partition, count in zip(due, self._partitions, releasable(self._partitions), strict=True):
                 taken += partition.pop(count)
                 rows += count
             if not any(has_more) or rows >= _ROWS_A_BATCH:
                 break
-        rejects = [
-            reject for partition in self._partitions for reject in partition.take_rejects(partition.offset)
-        ]
+        rejects = [reject for partition in self._partitions for reject in partition.take_rejects(partition.offset)]
         return Events.concat([events for taken in due for events in taken] or [Events.empty()]), rejects
 
     def repeat_batch(self, positions: Positions) -> tuple[Events, list[Reject]]:
@@ -99,9 +85,7 @@ class Inputs:
     def commit(self, positions: Positions, wait: bool = False) -> None:
         """Group offsets are for lag tools only; the journal decides where to resume."""
         for name, topic in self._topics.items():
-            offsets = [
-                TopicPartition(name, n, place >> PLACE_BITS) for n, (place, _) in enumerate(positions[name])
-            ]
+            offsets = [TopicPartition(name, n, place >> PLACE_BITS) for n, (place, _) in enumerate(positions[name])]
             try:
                 topic.consumer.commit(offsets=offsets, asynchronous=not wait)  # type: ignore[call-overload]
             except KafkaException as error:

@@ -72,12 +72,7 @@ def request_stop(clients: Clients, name: str) -> None:
 
 class Journal:
     def __init__(self, name: str, clients: Clients, topics: Topics, patience: Patience) -> None:
-        self.topic, self._clients, self._topics, self._patience = (
-            journal_topic(name),
-            clients,
-            topics,
-            patience,
-        )
+        self.topic, self._clients, self._topics, self._patience = (journal_topic(name), clients, topics, patience)
         topics.create([self.topic], partitions=1, config=_RETENTION)
         self._layout = {self.topic: topics.layouts([self.topic])[self.topic]._replace(partitions=1)}
         self._producer = clients.producer([self.topic], **{"linger.ms": 0})
@@ -111,9 +106,7 @@ class Journal:
             if offset == entry.offset:
                 return
             if offset < entry.offset:
-                raise DriftbandError(
-                    f"{self.topic} was recreated or truncated; start again with state.recover = true"
-                )
+                raise DriftbandError(f"{self.topic} was recreated or truncated; start again with state.recover = true")
             for message in scan(self._clients, self._patience, self.topic, [entry.offset], [offset]):
                 if self._parse(message):
                     raise DriftbandError(f"fenced: another copy of this pipeline has taken over {self.topic}")
@@ -136,9 +129,7 @@ class Journal:
 
     def _deliver(self, value: bytes) -> int:
         reports: list[tuple[KafkaError | None, Any]] = []
-        self._producer.produce(
-            self.topic, value, partition=0, on_delivery=lambda *report: reports.append(report)
-        )
+        self._producer.produce(self.topic, value, partition=0, on_delivery=lambda *report: reports.append(report))
 
         def delivered() -> Any:
             self._producer.poll(0.1)

@@ -68,10 +68,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
         self._ends: Offsets | None = None
         self._at_barrier, self._durable = False, 0
         self._epoch_ended: float | None = None
-        self._saving, self._copying = (
-            0,
-            0.0,
-        )  # the shards handed over in this epoch, and the seconds that took
+        self._saving, self._copying = (0, 0.0)  # the shards handed over in this epoch, and the seconds that took
 
     @reported
     def resume(self, stored: Any) -> None:
@@ -228,9 +225,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
             number=self._entry.number + 1,
             durable=self._durable,
             positions=positions,
-            topic_ids={topic: layout.id for topic, layout in setup.inputs.items()}
-            if setup
-            else self._entry.topic_ids,
+            topic_ids={topic: layout.id for topic, layout in setup.inputs.items()} if setup else self._entry.topic_ids,
             rows=rows,
             unreadable=self._entry.unreadable + rejects,
             **fields,

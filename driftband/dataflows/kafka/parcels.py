@@ -32,9 +32,7 @@ def split(
 ) -> list[Parcel]:
     """Every shard hears of a tick or a setup. The decoder's rejects travel with shard 0."""
     parts: dict[int, Events | None] = dict.fromkeys(range(SHARDS if entry.setup else bool(rejects)))
-    parts |= dict.fromkeys(range(SHARDS if entry.tick else 0), Events.empty()) | dict(
-        route(events, time_order(events))
-    )
+    parts |= dict.fromkeys(range(SHARDS if entry.tick else 0), Events.empty()) | dict(route(events, time_order(events)))
     return [
         Parcel(shard, entry.number, settings, part, entry.clock, () if shard else rejects, marks)
         for shard, part in parts.items()

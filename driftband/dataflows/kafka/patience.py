@@ -28,9 +28,7 @@ class Patience:
             if now - started > _QUIET_SECONDS:
                 self.on_wait(what)
             if now > remind:
-                log.warning(
-                    "waiting for %s; nothing is lost meanwhile", what, extra={"seconds": round(now - started)}
-                )
+                log.warning("waiting for %s; nothing is lost meanwhile", what, extra={"seconds": round(now - started)})
                 remind = now + _REMINDER_SECONDS
             if self.stop_requested and now > (give_up := give_up or now + _SECONDS_TO_STOP):
                 raise DriftbandError(

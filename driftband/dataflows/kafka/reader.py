@@ -65,14 +65,10 @@ class Partition(Backlog):
 
 
 class TopicReader:
-    def __init__(
-        self, partitions: list[Partition], decoder: Decoder, clients: Clients, patience: Patience
-    ) -> None:
+    def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients, patience: Patience) -> None:
         self.partitions, self._decoder, self._patience = partitions, decoder, patience
         self.consumer = clients.consumer()
-        self.consumer.assign(
-            [TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions]
-        )
+        self.consumer.assign([TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions])
         self._messages_a_read, self._emptied = 64, False
         self._streams, self._ids = SharedTexts(), SharedTexts()
         self._pause_at = max(_ROWS_HELD // len(partitions), 4 * ENOUGH)
@@ -151,9 +147,7 @@ class TopicReader:
         events.stream, events.id = self._streams(events.stream), self._ids(events.id)
         # The consumer gives each partition's messages in runs.
         edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
-        for last, (start, stop) in zip(
-            edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True
-        ):
+        for last, (start, stop) in zip(edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True):
             partition, end = self.partitions[numbers[last]], int(offsets[last]) + 1
             end = end if partition.end is None else min(end, partition.end)
             wanted = places[start:stop].searchsorted((partition.first_place, end << PLACE_BITS))

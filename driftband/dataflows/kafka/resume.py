@@ -27,9 +27,7 @@ def has_rows(previous: Entry, entry: Entry) -> bool:
     return entry.setup is None and entry.positions != previous.positions
 
 
-def entries_to_follow(
-    settings: Settings, bookmark: Bookmark | None, journal: Journal, topics: Topics
-) -> list[Entry]:
+def entries_to_follow(settings: Settings, bookmark: Bookmark | None, journal: Journal, topics: Topics) -> list[Entry]:
     """The entry of the oldest save, with its setup, then those after it. Empty for a new pipeline."""
     last, folder = journal.last_entry(), f"the state folder {settings.state.dir}"
     known = bookmark.latest if bookmark else None
@@ -42,9 +40,7 @@ def entries_to_follow(
     if last.durable > (known.number if known else 0):
         fault = "older than the output" if bookmark else "missing or empty, but this pipeline has run before"
         unless_recovering(
-            settings,
-            f"{folder} is {fault}",
-            "point state.dir at the current folder, or set a new `name` to start over",
+            settings, f"{folder} is {fault}", "point state.dir at the current folder, or set a new `name` to start over"
         )
         if not bookmark:
             return [last]
@@ -70,9 +66,7 @@ def _why_not_repeatable(entries: list[Entry], last: Entry, topics: Topics) -> st
         if has_rows(previous, entry) and checked is not setup:
             if setup.release != RELEASE:
                 return f"driftband was changed from {setup.release}, which may compute other intervals"
-            offsets = {
-                topic: [place >> PLACE_BITS for place, _ in at] for topic, at in previous.positions.items()
-            }
+            offsets = {topic: [place >> PLACE_BITS for place, _ in at] for topic, at in previous.positions.items()}
             needed = [(setup.inputs, offsets)] + [(marks.outputs, marks.marks)] * (checked is None)
             for layouts, wanted in needed:
                 if gone := _first_gone(topics, layouts, wanted):
@@ -110,15 +104,11 @@ def survey(settings: Settings, topics: Topics, entry: Entry) -> tuple[Setup, Pos
 
     def lost(problem: str) -> None:
         if settings.kafka.on_lost_input == "stop":
-            raise UserError(
-                f'{problem}; to go on from the oldest record left, set kafka.on_lost_input = "skip"'
-            )
+            raise UserError(f'{problem}; to go on from the oldest record left, set kafka.on_lost_input = "skip"')
         log.warning("%s; going on from the oldest record left", problem)
 
     for topic, layout in inputs.items():
-        fitted[topic] = _at(
-            (ends if settings.kafka.start == "latest" and topic not in positions else starts)[topic]
-        )
+        fitted[topic] = _at((ends if settings.kafka.start == "latest" and topic not in positions else starts)[topic])
         if entry.topic_ids.get(topic, layout.id) != layout.id:
             lost(f"the topic {topic!r} was deleted and recreated")
             continue
@@ -127,9 +117,7 @@ def survey(settings: Settings, topics: Topics, entry: Entry) -> tuple[Setup, Pos
             if start <= offset <= end:
                 fitted[topic][number] = position
             elif offset < start:
-                lost(
-                    f"retention removed unread offsets {offset} to {start - 1} of {topic!r} partition {number}"
-                )
+                lost(f"retention removed unread offsets {offset} to {start - 1} of {topic!r} partition {number}")
             else:
                 lost(
                     f"{topic!r} partition {number} was recreated or truncated: it ends at {end}, before offset {offset}"

@@ -20,9 +20,7 @@ def raise_if_lasting(message: Message) -> None:
         raise DriftbandError(f"cannot read {message.topic()} partition {message.partition()}: {error.str()}")
 
 
-def scan(
-    clients: Clients, patience: Patience, topic: str, starts: list[int], ends: list[int]
-) -> Iterator[Message]:
+def scan(clients: Clients, patience: Patience, topic: str, starts: list[int], ends: list[int]) -> Iterator[Message]:
     """Yield the messages from `starts` up to `ends`, by partition. Later ones may come too."""
     unread = {partition for partition, end in enumerate(ends) if starts[partition] < end}
     if not unread:

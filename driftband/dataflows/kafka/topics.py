@@ -53,9 +53,7 @@ class Topics:
                 f"the input topic {topic!r} does not exist or may not be read{nearest}; create it, or set {setting}"
             )
 
-    def create(
-        self, topics: Iterable[str], partitions: int = -1, config: dict[str, str] | None = None
-    ) -> None:
+    def create(self, topics: Iterable[str], partitions: int = -1, config: dict[str, str] | None = None) -> None:
         """Create those that are missing; by default as the broker would."""
         for topic in sorted(set(topics) - self.names()):
             if self._mock is not None:
@@ -103,9 +101,7 @@ class Topics:
         return self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT_SECONDS)
 
     def _offsets(self, layouts: dict[str, Layout], spec: Any) -> Offsets:
-        wanted = {
-            t: [TopicPartition(t, p) for p in range(layout.partitions)] for t, layout in layouts.items()
-        }
+        wanted = {t: [TopicPartition(t, p) for p in range(layout.partitions)] for t, layout in layouts.items()}
 
         def query() -> Offsets:
             futures = self._admin.list_offsets(
@@ -113,10 +109,7 @@ class Topics:
                 isolation_level=IsolationLevel.READ_COMMITTED,
                 request_timeout=_TIMEOUT_SECONDS,
             )
-            return {
-                topic: [futures[p].result().offset for p in partitions]
-                for topic, partitions in wanted.items()
-            }
+            return {topic: [futures[p].result().offset for p in partitions] for topic, partitions in wanted.items()}
 
         return self._ask(query)
 
@@ -131,16 +124,12 @@ class Topics:
                 error = failure.args[0]
             log.debug("Kafka does not answer: %s", error.str())
             if error.code() in _DENIED:
-                raise UserError(
-                    f"Kafka denies access: {error.str()}; grant the rights listed in docs/security.md"
-                )
+                raise UserError(f"Kafka denies access: {error.str()}; grant the rights listed in docs/security.md")
             # A new topic is unknown for a moment.
             if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 unknown_since = unknown_since or time.monotonic()
                 if time.monotonic() - unknown_since > 30:
-                    raise DriftbandError(
-                        f"a topic of this pipeline was deleted: {error.str()}; start it again"
-                    )
+                    raise DriftbandError(f"a topic of this pipeline was deleted: {error.str()}; start it again")
             self._admin.poll(0.1)
             # After a leader changes, the admin client keeps using its cached epoch until it is made to look again.
             with contextlib.suppress(KafkaException):

@@ -17,26 +17,16 @@ def as_toml(tuning: Tuning) -> str:
         "leaving out warm-up.",
         "# The score is the interval score: lower is better. * marks too little coverage.",
         f"# {'':26} | {'first part':19} | the rest",
-        _ROW.format(
-            "method", "step", "level", "coverage", "score", "coverage", "mean width", "median width", "score"
-        ),
-        *(
-            _row(trial, *pair)
-            for trial in tuning.trials
-            for pair in zip(trial.first, trial.rest, strict=True)
-        ),
+        _ROW.format("method", "step", "level", "coverage", "score", "coverage", "mean width", "median width", "score"),
+        *(_row(trial, *pair) for trial in tuning.trials for pair in zip(trial.first, trial.rest, strict=True)),
     ]
     if not all(figures.covers for figures in best.first):
         lines.append("# No method gave bounded intervals at its level on the first part.")
     elif not all(figures.covers for figures in best.rest):
         lines.append("# The winner covered too little of the rest.")
     if tuning.rejects and tuning.first_reject:
-        lines.append(
-            f"# {tuning.rejects:,} rows were rejected; the first: {json.dumps(tuning.first_reject.reason)}"
-        )
-    return "\n".join(
-        [*lines, "", "[method]", *(f"{key} = {json.dumps(v)}" for key, v in best.method.items())]
-    )
+        lines.append(f"# {tuning.rejects:,} rows were rejected; the first: {json.dumps(tuning.first_reject.reason)}")
+    return "\n".join([*lines, "", "[method]", *(f"{key} = {json.dumps(v)}" for key, v in best.method.items())])
 
 
 def _row(trial: Trial, first: Figures, rest: Figures) -> str:

@@ -31,9 +31,7 @@ class Trial(NamedTuple):
     def rank(self) -> tuple[bool, float]:
         """By the first part alone: those that cover come first, then the lowest score."""
         score = sum(figures.score for figures in self.first)
-        return not (
-            all(f.covers for f in self.first) and score < math.inf
-        ), score if score == score else math.inf
+        return not (all(f.covers for f in self.first) and score < math.inf), score if score == score else math.inf
 
 
 class Tuning(NamedTuple):
@@ -60,9 +58,7 @@ class _Survey:
     def _chunks(self) -> Iterator[tuple[Events, list[Reject]]]:
         return merged(self._readers)
 
-    def outcomes(
-        self, settings: Settings, progress: Callable[[float], None]
-    ) -> Iterator[tuple[int, Outcomes]]:
+    def outcomes(self, settings: Settings, progress: Callable[[float], None]) -> Iterator[tuple[int, Outcomes]]:
         """Each batch, with 0 if its labels are in the first part and 1 if in the rest."""
         shards, start = [Shard(index, settings) for index in range(SHARDS)], 0
         for events, _ in self._chunks():
@@ -87,9 +83,7 @@ def tune(
     """Try each method with its step left out, and at `steps` or else at a range that suits the data."""
     rules = settings.rules().values()
     if any(rule.risk.loss != "miss" for rule in rules):
-        raise UserError(
-            "tune compares coverage and width, which risk control does not aim at; remove risk.loss"
-        )
+        raise UserError("tune compares coverage and width, which risk control does not aim at; remove risk.loss")
     levels = sorted({level for rule in rules for level in rule.levels})
     survey, errors, trials = _Survey(readers, first_share), Median(), list[Trial]()
     total = len(names) + len(list(stepped(names, steps, settings.method, 1)))
@@ -113,15 +107,11 @@ def tune(
                 else survey.samples.nothing_joins()
             )
         seen = [index for index in range(len(levels)) if parts[0][index].count or parts[1][index].count]
-        trials.append(
-            Trial(method, *([part[index] for index in seen or range(len(levels))] for part in parts))
-        )
+        trials.append(Trial(method, *([part[index] for index in seen or range(len(levels))] for part in parts)))
 
     for name in names:
         run(method_table(name, None, settings.method))
-    usual = np.nan_to_num(
-        errors.value() / np.nan_to_num(survey.scales.value(), nan=1), nan=_USUAL_CLASS_SCORE
-    )
+    usual = np.nan_to_num(errors.value() / np.nan_to_num(survey.scales.value(), nan=1), nan=_USUAL_CLASS_SCORE)
     for method in stepped(names, steps, settings.method, float(np.clip(usual, 1e-100, 1e98))):
         run(method)
     trials.sort(key=lambda trial: trial.rank)

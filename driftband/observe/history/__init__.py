@@ -131,9 +131,7 @@ class History:
             for level in batch.level[:1] if np.ptp(batch.level) == 0 else np.unique(batch.level):
                 rows["variant"][batch.level == level] = self._number((None, None, float(level), False))
         else:
-            names = (
-                itertools.repeat(None) if c is None else c.tolist() for c in (batch.model, batch.horizon)
-            )
+            names = (itertools.repeat(None) if c is None else c.tolist() for c in (batch.model, batch.horizon))
             variants = zip(*names, batch.level.tolist(), is_set.tolist(), strict=False)
             rows["variant"] = np.fromiter(map(self._number, variants), np.int32, len(rows))
 

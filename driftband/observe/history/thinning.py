@@ -104,12 +104,7 @@ def _number_series(rows: np.ndarray, cells: np.ndarray, series: np.ndarray) -> b
 
 @kernel
 def _mark(
-    rows: np.ndarray,
-    series: np.ndarray,
-    progress: np.ndarray,
-    latest: np.ndarray,
-    oldest_alert: int,
-    keep: np.ndarray,
+    rows: np.ndarray, series: np.ndarray, progress: np.ndarray, latest: np.ndarray, oldest_alert: int, keep: np.ndarray
 ) -> None:
     for index in range(len(rows)):
         row, at = rows[index], progress[series[index]]

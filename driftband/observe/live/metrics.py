@@ -42,9 +42,7 @@ class _Collector:
 
     def collect(self) -> list[Metric]:
         families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"driftband_{name}", meaning
-            )
+            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(f"driftband_{name}", meaning)
             for name, meaning in METRICS.items()
         }
         for vitals in self._processes:

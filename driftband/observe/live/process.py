@@ -87,9 +87,7 @@ class Process:
                 standings = shard.standings()
                 levels += totals(standings)
                 if wanted:
-                    standings = standings.take(
-                        np.fromiter(map(wanted, standings.stream), bool, len(standings))
-                    )
+                    standings = standings.take(np.fromiter(map(wanted, standings.stream), bool, len(standings)))
                 count += len(standings)
                 rows += worst_streams(standings, alerts, limit)
         return {"streams": worst_first(rows)[:limit], "levels": levels, "stream_count": count}

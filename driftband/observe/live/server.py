@@ -95,11 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
                 from driftband.observe.live.metrics import exposition
 
                 vitals, _ = pipeline.gather(pipeline.peers.on_this_machine, "vitals", with_streams="yes")
-                return (
-                    HTTPStatus.OK,
-                    "text/plain; version=0.0.4; charset=utf-8",
-                    exposition(pipeline.name, vitals),
-                )
+                return (HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", exposition(pipeline.name, vitals))
             case ["healthz" | "readyz" as probe]:
                 found = pipeline.condition()
                 good = found == "running" if probe == "readyz" else found != "stalled"

@@ -22,10 +22,7 @@ class Notifier:
     def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str) -> None:
         self._settings, self._pipeline = settings, pipeline
         self._targets: list[Target] = [
-            *(
-                Alertmanager(url.get_secret_value(), settings, view_url)
-                for url in settings.notify.alertmanager
-            ),
+            *(Alertmanager(url.get_secret_value(), settings, view_url) for url in settings.notify.alertmanager),
             *(Webhook(url.get_secret_value(), settings, view_url) for url in settings.notify.webhook),
         ]
         self._file = pipeline.peers.folder / "incidents.json"

@@ -20,9 +20,7 @@ class Incident:
     active: float  # when it last had an open alert, or could not tell
     count: int = 0
     examples: list[dict[str, Any]] = field(default_factory=list)
-    members: dict[str, bool] = field(
-        default_factory=dict
-    )  # unresolved alerts; false until seen since a restart
+    members: dict[str, bool] = field(default_factory=dict)  # unresolved alerts; false until seen since a restart
     announced: bool = False
     resolved: bool = False
 

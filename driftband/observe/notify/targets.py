@@ -42,9 +42,7 @@ class Target:
         # The path of a webhook is often its password, so only the host is ever logged.
         credentials, _, self._host = parts.netloc.rpartition("@")
         if credentials:
-            self._headers["Authorization"] = (
-                "Basic " + base64.b64encode(unquote(credentials).encode()).decode()
-            )
+            self._headers["Authorization"] = "Basic " + base64.b64encode(unquote(credentials).encode()).decode()
         self._url = parts._replace(netloc=self._host).geturl()
         self._told: dict[str, tuple[bool, float]] = {}
         self._pause = self._retry_at = 0.0
@@ -59,18 +57,12 @@ class Target:
             return None
         # An incident that came and went during an outage still pages, and lasts long enough to be noticed.
         resolved = incident.resolved and told_at is not None and now - told_at >= settle_seconds
-        if (
-            told_at is not None
-            and not resolved
-            and (incident.resolved or now - told_at < self._repeat_seconds)
-        ):
+        if told_at is not None and not resolved and (incident.resolved or now - told_at < self._repeat_seconds):
             return None
         if problem := self._post(self.body(incident, resolved, now)):
             self._pause = min(max(1, 2 * self._pause), _LONGEST_PAUSE_SECONDS)
             self._retry_at = time.time() + self._pause
-            log.warning(
-                "could not deliver an incident; will retry", extra={"to": self._host, "cause": problem}
-            )
+            log.warning("could not deliver an incident; will retry", extra={"to": self._host, "cause": problem})
             return "failed"
         self._pause, self._told[incident.id] = 0, (resolved, now)
         return "sent"

@@ -21,9 +21,7 @@ _NO_CLASSES = (np.empty((0, 2)), np.empty(0, np.int64))
 
 
 @lean_kernel
-def _advance(
-    engine: Engine, steps: Arrays, given: np.ndarray, sets: Arrays, issued: Arrays, judged: Arrays
-) -> None:
+def _advance(engine: Engine, steps: Arrays, given: np.ndarray, sets: Arrays, issued: Arrays, judged: Arrays) -> None:
     learns, slots, tickets, labels = steps
     rows, ends = sets
     center, lower, upper, status = issued
@@ -88,9 +86,7 @@ class Bank:
         waiting = self._probs[: len(snapshot["tickets"]["facts"])]
         return snapshot | {"probs": [dict(probs or {}) for probs in waiting]}
 
-    def _run(
-        self, steps: Steps, labels: np.ndarray, given: np.ndarray, sets: Arrays
-    ) -> tuple[Issued, Judged]:
+    def _run(self, steps: Steps, labels: np.ndarray, given: np.ndarray, sets: Arrays) -> tuple[Issued, Judged]:
         levels, issues = len(self._store.levels), given.shape[1]
         learns = len(steps) - issues
         issued = (np.empty(issues), *_table(issues, levels))
@@ -103,9 +99,7 @@ class Bank:
             np.empty(learns, np.int8),
             np.empty(learns, np.int32),
         )
-        _advance(
-            self._store.engine, (steps.learn, steps.slot, steps.ticket, labels), given, sets, issued, judged
-        )
+        _advance(self._store.engine, (steps.learn, steps.slot, steps.ticket, labels), given, sets, issued, judged)
         return Issued(*issued), Judged(*judged)
 
     def _run_classes(self, steps: Steps, given: np.ndarray, offered: np.ndarray) -> tuple[Issued, Judged]:
@@ -117,8 +111,7 @@ class Bank:
         numbers = steps.label[steps.learn].tolist()
         names = [None] * len(numbers) if steps.label_classes is None else steps.label_classes[steps.learn]
         truths = [
-            classes.true_classes(number if name is None else name)
-            for name, number in zip(names, numbers, strict=True)
+            classes.true_classes(number if name is None else name) for name, number in zip(names, numbers, strict=True)
         ]
         pairs = list(zip(probs, truths, strict=True))
         labels = np.zeros(len(steps))

@@ -38,9 +38,7 @@ class Calibrator:
         if isinstance(settings.get("method"), str):
             settings["method"] = {"name": settings["method"]}
         if unknown := settings.keys() - Rule.model_fields.keys():
-            raise UserError(
-                f"unknown setting {min(unknown)}; a calibrator takes {', '.join(Rule.model_fields)}"
-            )
+            raise UserError(f"unknown setting {min(unknown)}; a calibrator takes {', '.join(Rule.model_fields)}")
         if max_waiting < 1:
             raise UserError("max_waiting must be at least 1")
         self._rule = parse_settings(settings)
@@ -123,9 +121,7 @@ class Calibrator:
             loss, probs = self._store.scoring.loss, self._probs[ticket]
             rows = np.array(classes.loss_rows(loss, probs, label), float).reshape(-1, 2)
             self._learn(self._engine, ticket, classes.score_of(loss, probs, label), rows)
-        verdicts = [
-            self._covers(ticket, label, level) for level in self._store.tickets.published[ticket].tolist()
-        ]
+        verdicts = [self._covers(ticket, label, level) for level in self._store.tickets.published[ticket].tolist()]
         self._release(ticket)
         return verdicts[0] if self._one_level else verdicts
 
@@ -173,15 +169,11 @@ class Calibrator:
 
     def __reduce__(self) -> tuple[Callable[[], "Calibrator"], tuple[()]]:
         settings = self._rule.model_dump(include=set(Rule.model_fields))
-        return functools.partial(
-            Calibrator, snapshot=self.snapshot(), max_waiting=self._max_waiting, **settings
-        ), ()
+        return functools.partial(Calibrator, snapshot=self.snapshot(), max_waiting=self._max_waiting, **settings), ()
 
     def _restore(self, snapshot: Mapping[str, Any]) -> None:
         allowed = candidates(self._rule)
-        self._settle(
-            Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"]
-        )
+        self._settle(Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"])
         self._named, self._unnamed = OrderedDict(snapshot["named"]), deque(snapshot["unnamed"])
         self._probs, self._forgotten = dict(snapshot["probs"]), snapshot["forgotten"]
         self._free = sorted(set(range(self._store.tickets_used)) - {*self._named.values(), *self._unnamed})
@@ -220,9 +212,7 @@ class Calibrator:
         self._learn = single.compiled(single.learn if self._numeric else single.learn_classes, *arguments)
         return self._learn(*arguments)
 
-    def _answer(
-        self, ticket: int, center: float, low: float, high: float, status: float
-    ) -> Interval | ClassSet:
+    def _answer(self, ticket: int, center: float, low: float, high: float, status: float) -> Interval | ClassSet:
         if self._numeric:
             return Interval(low, high, center, _STATUSES[int(status)])
         chosen = classes.set_of(self._store.scoring.loss, self._probs[ticket], high)

@@ -9,15 +9,7 @@ from driftband.operators.calibration import scores
 from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
 from driftband.operators.calibration.scores import Prediction, Scoring
-from driftband.operators.calibration.store import (
-    CENTER,
-    ISSUED_AT,
-    LOWER,
-    STATUS,
-    UPPER,
-    Engine,
-    Tickets,
-)
+from driftband.operators.calibration.store import CENTER, ISSUED_AT, LOWER, STATUS, UPPER, Engine, Tickets
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 
@@ -82,9 +74,7 @@ def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> Non
     facts[0], facts[1], facts[2], facts[3], _ = prediction
     facts[4] = weight
     facts[ISSUED_AT] = series.ages[-1]
-    facts[CENTER] = min(
-        max(center if abs(center) < math.inf else prediction.value, scoring.floor), scoring.ceiling
-    )
+    facts[CENTER] = min(max(center if abs(center) < math.inf else prediction.value, scoring.floor), scoring.ceiling)
     _publish(scoring, series, memo.radii, prediction, engine.tickets.published[ticket])
 
 

@@ -33,11 +33,7 @@ def candidates(rule: Rule) -> list[Shape]:
     """The shapes that a rule allows, least preferred first."""
     if rule.score != "auto":
         return [Shape[rule.score.upper()]]
-    return [
-        shape
-        for shape in Shape
-        if rule.risk.loss == "miss" or rule.risk.on_classes == (shape == Shape.CLASSES)
-    ]
+    return [shape for shape in Shape if rule.risk.loss == "miss" or rule.risk.on_classes == (shape == Shape.CLASSES)]
 
 
 def _allows(events: Events, shape: Shape) -> np.ndarray | None:
@@ -81,9 +77,7 @@ class Scoring(NamedTuple):
 
     def task(self, levels: tuple[float, ...]) -> Task:
         miss_rates = np.repeat((1 - np.array(levels)) / self.sides, self.sides)
-        return Task(
-            miss_rates, self.sides, self.mirrored, self.signed, self.shape == Shape.CLASSES, self.loss != MISS
-        )
+        return Task(miss_rates, self.sides, self.mirrored, self.signed, self.shape == Shape.CLASSES, self.loss != MISS)
 
 
 def scoring_for(rule: Rule, shape: int) -> Scoring:
@@ -119,11 +113,7 @@ def frame(scoring: Scoring, prediction: Prediction) -> tuple[float, float, float
     """The points from which the lower and upper radius reach out, and the length of a radius of 1."""
     if scoring.shape == Shape.BAND.value:
         return prediction.lower, prediction.upper, 1.0
-    return (
-        prediction.value,
-        prediction.value,
-        prediction.scale if scoring.shape == Shape.SCALED.value else 1.0,
-    )
+    return (prediction.value, prediction.value, prediction.scale if scoring.shape == Shape.SCALED.value else 1.0)
 
 
 @inlined

@@ -44,11 +44,7 @@ def learn_classes(engine: Engine, ticket: int, score: float, classes: np.ndarray
 
 @lean_kernel
 def run(
-    engine: Engine,
-    ring: np.ndarray,
-    given: tuple[np.ndarray, ...],
-    labels: np.ndarray,
-    out: tuple[np.ndarray, ...],
+    engine: Engine, ring: np.ndarray, given: tuple[np.ndarray, ...], labels: np.ndarray, out: tuple[np.ndarray, ...]
 ) -> None:
     """Issue each row, learning each label `len(ring)` rows later. `ring` has free tickets."""
     values, lowers, uppers, scales, weights = given

@@ -131,9 +131,7 @@ class Store:
         restored = States(
             states.shared.copy(),
             states.tracks.take(tracks, axis=1),
-            states.window.copy()
-            if same_window
-            else recent.resized(states.window, self.plan.window, self.plan.ranked),
+            states.window.copy() if same_window else recent.resized(states.window, self.plan.window, self.plan.ranked),
             states.ages.take([*tracks, -1], axis=1),
         )
         waiting = Tickets(

@@ -24,10 +24,7 @@ class Forecaster:
     """
 
     def __init__(
-        self,
-        settings: ForecastSettings,
-        snapshot: dict[str, Any] | None = None,
-        ahead: timedelta = timedelta(0),
+        self, settings: ForecastSettings, snapshot: dict[str, Any] | None = None, ahead: timedelta = timedelta(0)
     ) -> None:
         horizons = settings.horizons(ahead)
         self._model = Model.of(settings)

@@ -13,9 +13,7 @@ LAST, SEASONAL, AR, THETA = range(4)
 MAX_STEPS = 10_000
 
 # `fitted` counts the readings in the model, which starts again if it overflows; `readings` never does.
-STREAM = np.dtype(
-    [("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("ties", "i8"), ("last", "f8"), ("gap", "f8")]
-)
+STREAM = np.dtype([("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("ties", "i8"), ("last", "f8"), ("gap", "f8")])
 
 
 class Model(NamedTuple):

@@ -73,9 +73,7 @@ class Join:
 
     def open(self, streams: np.ndarray) -> None:
         size = int(streams.max()) + 1
-        self.store = self.store._replace(
-            queues=grown(self.store.queues, size), streams=grown(self.store.streams, size)
-        )
+        self.store = self.store._replace(queues=grown(self.store.queues, size), streams=grown(self.store.streams, size))
         self.store.queues[streams] = (NONE, NONE, NONE, 0)
         self.store.streams["forgotten"][streams] = NO_TIME
 
@@ -127,9 +125,7 @@ class Join:
 
     def books(self) -> Books:
         sides = zip(*(total.tolist() for total in self.store.totals[0].item()[:5]), strict=True)
-        return Books(
-            *[count for read, *ended in sides for count in (read, ended[0], read - sum(ended), *ended[1:])]
-        )
+        return Books(*[count for read, *ended in sides for count in (read, ended[0], read - sum(ended), *ended[1:])])
 
     def has_waiting(self, streams: np.ndarray) -> np.ndarray:
         return self.store.queues["length"][streams, : LABELS + 1].sum(axis=1) > 0
@@ -145,17 +141,13 @@ class Join:
         store = self.store._replace(records=self.store.records[: self._records.size])
         return {
             # Copied as bytes, since numpy copies a record array field by field.
-            "store": {
-                name: array.view(np.uint8).copy().view(array.dtype) for name, array in store._asdict().items()
-            },
+            "store": {name: array.view(np.uint8).copy().view(array.dtype) for name, array in store._asdict().items()},
             "free_records": self._records.snapshot(),
             "free_tickets": self.tickets.snapshot(),
             "classes": dict(self._classes),
         }
 
-    def _rows(
-        self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray
-    ) -> Rows:
+    def _rows(self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray) -> Rows:
         by_time, unique, time = np.full(len(events), self._by_time), events.id_given, events.ts
         if events.pair is None:
             keys = hash_texts(events.id)
@@ -169,18 +161,7 @@ class Join:
             if events.target_ts is not None:
                 time = np.where(by_time & (events.target_ts != NO_TIME), events.target_ts, time)
         numeric = np.where(events.is_label, events.value == events.value, wants_number)
-        columns = (
-            streams,
-            keys,
-            variants,
-            events.is_label,
-            unique,
-            numeric,
-            by_time,
-            events.ts,
-            time,
-            events.value,
-        )
+        columns = (streams, keys, variants, events.is_label, unique, numeric, by_time, events.ts, time, events.value)
         # One array type for each column, or numba compiles the kernel again.
         return Rows(*(c if c.flags.carray else c.copy() for c in columns))
 
@@ -209,9 +190,7 @@ class Join:
         if predictions + labels > limit:
             discard_all(store, self._ledger, shedding.to_shed(store, PREDICTIONS, limit), SHED)
         if readings + settled > self._terms.max_remembered:
-            discard_all(
-                store, self._ledger, shedding.to_forget(store, READINGS, self._terms.max_remembered), SHED
-            )
+            discard_all(store, self._ledger, shedding.to_forget(store, READINGS, self._terms.max_remembered), SHED)
 
     def _close_ledger(self) -> np.ndarray:
         """Free what the ledger lists, and return its drops."""

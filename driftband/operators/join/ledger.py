@@ -78,12 +78,7 @@ def discard(store: Store, ledger: Ledger, index: int, cause: int) -> None:
     record, totals = store.records[index], store.totals[0]
     if record.queue <= LABELS:
         drop = ledger.drops[ledger.counts[0].drops]
-        drop.ticket, drop.stream, drop.is_label, drop.cause = (
-            record.ticket,
-            record.stream,
-            record.is_label,
-            cause,
-        )
+        drop.ticket, drop.stream, drop.is_label, drop.cause = (record.ticket, record.stream, record.is_label, cause)
         ledger.counts[0].drops += 1
         return_ticket(ledger, record.ticket)
     elif record.queue == READINGS:

@@ -231,9 +231,7 @@ def match(
         prefetch(store.buckets, bucket_of(store.buckets, _key(rows, far)))
         prefetch(store.records, store.buckets[bucket_of(store.buckets, _key(rows, near))])
         prefetch(store.records, records[near])
-        verdicts[row] = _admit(
-            store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row])
-        )
+        verdicts[row] = _admit(store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row]))
         if (
             totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(terms.max_waiting, totals.streams)
             or totals.held[READINGS] + totals.held[SETTLED] > terms.max_remembered

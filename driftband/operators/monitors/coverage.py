@@ -43,9 +43,7 @@ def targets(levels: list[float], tolerance: float) -> np.ndarray:
 
 
 @part
-def watch_coverage(
-    watch: Any, target: Any, loss: float, dependence: float, ts: int, gap: float, rules: Any
-) -> None:
+def watch_coverage(watch: Any, target: Any, loss: float, dependence: float, ts: int, gap: float, rules: Any) -> None:
     for test in range(2):
         going = watch.evidence[test] > 0
         watch.since[test] = ts + going * (watch.since[test] - ts)

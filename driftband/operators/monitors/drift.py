@@ -174,9 +174,7 @@ def _note_hour(drift: Any, offset: float, ts: int) -> None:
     hour = ts // _HOUR_NS
     if hour != drift.hour:
         if drift.hour_labels >= 4:
-            size = math.sqrt(drift.hour_squares / drift.hour_labels) / (
-                1 + 1.5 / math.sqrt(drift.hour_labels)
-            )
+            size = math.sqrt(drift.hour_squares / drift.hour_labels) / (1 + 1.5 / math.sqrt(drift.hour_labels))
             # Fading by a seventh a day carries a weekday's size across the weekend.
             faded = drift.by_hour[drift.hour % 24] - 0.15
             drift.by_hour[drift.hour % 24] = max(faded, math.log(size) + _LOG_OFFSET)

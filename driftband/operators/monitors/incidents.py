@@ -71,9 +71,7 @@ class Incidents:
             alert
             for slot, topic in unwatched
             if topic in self._open.get(slot, ())
-            for alert in self._resolve(
-                slot, topic, ts, "The settings changed, and this is no longer watched."
-            )
+            for alert in self._resolve(slot, topic, ts, "The settings changed, and this is no longer watched.")
         ]
 
     def close(self, slots: list[int], ts: int) -> list[Alert]:

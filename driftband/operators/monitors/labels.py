@@ -146,9 +146,7 @@ class LabelMonitor:
         stream = self._streams[slot]
         find = partial(wording.labels, stream, self._rhythms[slot])
         name = name_of(slot), None, None
-        return self._incidents.update(
-            slot, "labels", int(stream["alarm"]), ts, name, int(stream["records"]), find
-        )
+        return self._incidents.update(slot, "labels", int(stream["alarm"]), ts, name, int(stream["records"]), find)
 
     def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
         """These streams were evicted: resolve what is open."""

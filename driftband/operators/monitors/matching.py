@@ -47,9 +47,7 @@ MATCHING = np.dtype(
 
 
 @part
-def note_record(
-    stream: Any, rhythm: Any, ts: int, time: float, is_label: bool, matched: bool, rules: Any
-) -> None:
+def note_record(stream: Any, rhythm: Any, ts: int, time: float, is_label: bool, matched: bool, rules: Any) -> None:
     side = int(is_label)
     if stream.records == 0:
         rules.watched += 1

@@ -23,13 +23,7 @@ from driftband.schemas.settings.base import nanoseconds
 _WARMUP = int(Status.WARMUP)
 _UNMEASURED_DEPENDENCE = 8.0
 _RULES = np.dtype(
-    [
-        ("warning", "f8"),
-        ("false_pages", "f8"),
-        ("settle_labels", "f8"),
-        ("settle_ns", "f8"),
-        ("watched", "i8"),
-    ]
+    [("warning", "f8"), ("false_pages", "f8"), ("settle_labels", "f8"), ("settle_ns", "f8"), ("watched", "i8")]
 )
 
 
@@ -70,9 +64,7 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
 
 
 class SeriesMonitors:
-    def __init__(
-        self, settings: AlertSettings, levels: tuple[float, ...], snapshot: dict | None = None
-    ) -> None:
+    def __init__(self, settings: AlertSettings, levels: tuple[float, ...], snapshot: dict | None = None) -> None:
         band_level = settings.band_level or min(levels, key=lambda level: abs(level - 0.9))
         self._levels = [*levels, band_level]
         self._topics = [*(f"coverage {level}" for level in levels), f"coverage band {band_level}"]
@@ -102,9 +94,7 @@ class SeriesMonitors:
         self._rules["watched"] -= np.count_nonzero(self._drifts["labels"][slots])
         self._references[slots] = self._drifts[slots] = self._coverages[slots] = 0
 
-    def observe(
-        self, slots: np.ndarray, ts: np.ndarray, judged: Judged, name_of: Callable[[int], Name]
-    ) -> list[Alert]:
+    def observe(self, slots: np.ndarray, ts: np.ndarray, judged: Judged, name_of: Callable[[int], Name]) -> list[Alert]:
         """Take one row for each label learnt, with the label's time in nanoseconds."""
         if not len(slots):
             return []
@@ -127,9 +117,7 @@ class SeriesMonitors:
         return [
             alert
             for topic, test, find in tests
-            for alert in self._incidents.update(
-                slot, topic, int(test["alarm"]), ts, name, int(drift["labels"]), find
-            )
+            for alert in self._incidents.update(slot, topic, int(test["alarm"]), ts, name, int(drift["labels"]), find)
         ]
 
     def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], Name]) -> list[Alert]:

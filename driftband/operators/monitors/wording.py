@@ -90,9 +90,7 @@ def labels(stream: np.void, rhythm: np.void) -> Finding:
         message = f"No prediction has come for {_span(silence)}, so {unmatched:.0f} labels are unmatched."
         return Finding(message, "unmatched", since, figures)
     if unmatched > 1:
-        message = (
-            f"None of the {unmatched:.0f} labels in {_span(silence)} has matched a prediction{usual_gap}."
-        )
+        message = f"None of the {unmatched:.0f} labels in {_span(silence)} has matched a prediction{usual_gap}."
         return Finding(message, "unmatched", since, figures)
     others = f"{predictions:.0f} more predictions did" if predictions > 1 else "predictions have stopped too"
     return Finding(f"No label has come for {_span(silence)}{usual_gap}; {others}.", "stopped", since, figures)

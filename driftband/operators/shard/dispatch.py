@@ -22,19 +22,10 @@ class Dispatcher:
     def calibrate(self, matches: Matches, events: Events, results: Results) -> None:
         if not len(matches.learn):
             return
-        series, table, tracks = (
-            self.waiting.series[matches.step_ticket],
-            self.series.table,
-            self.series.tracks,
-        )
+        series, table, tracks = (self.waiting.series[matches.step_ticket], self.series.table, self.series.tracks)
         rows = matches.step_row + np.int32(matches.rows.start)
         steps = Steps(
-            matches.learn,
-            table["slot"][series],
-            matches.step_ticket,
-            rows,
-            matches.label,
-            matches.label_classes,
+            matches.learn, table["slot"][series], matches.step_ticket, rows, matches.label, matches.label_classes
         )
         if len(tracks) == 1:
             self._run(tracks[0], steps, matches.label_ts, events, results)
@@ -44,9 +35,7 @@ class Dispatcher:
             own = numbers == number
             self._run(tracks[number], steps.take(own), matches.label_ts[own], events, results)
 
-    def _run(
-        self, track: Track, steps: Steps, label_ts: np.ndarray, events: Events, results: Results
-    ) -> None:
+    def _run(self, track: Track, steps: Steps, label_ts: np.ndarray, events: Events, results: Results) -> None:
         issued, judged = track.bank.advance(steps, events)
         if len(issued):
             issuing = (~steps.learn).nonzero()[0]

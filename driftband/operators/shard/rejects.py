@@ -18,19 +18,7 @@ _CAUSES = {
     NOT_A_NUMBER: "rejected: they came first and are not numbers, but their predictions are",
 }
 _LISTED_IDS = 100
-_SHOWN = (
-    "stream",
-    "id",
-    "value",
-    "model",
-    "horizon",
-    "lower",
-    "upper",
-    "scale",
-    "weight",
-    "probs",
-    "classes",
-)
+_SHOWN = ("stream", "id", "value", "model", "horizon", "lower", "upper", "scale", "weight", "probs", "classes")
 
 
 def reject_row(events: Events, row: int, reason: str) -> Reject:

@@ -25,11 +25,7 @@ SHARD_KEYS = (
 def route(events: Events, order: np.ndarray | None = None) -> Iterator[tuple[int, Events]]:
     """Split a batch by shard, with its rows in `order` or as they are."""
     shards = (hash_texts(events.stream) % np.uint64(SHARDS)).astype(np.uint8)
-    rows = (
-        np.argsort(shards, kind="stable")
-        if order is None
-        else order[np.argsort(shards[order], kind="stable")]
-    )
+    rows = np.argsort(shards, kind="stable") if order is None else order[np.argsort(shards[order], kind="stable")]
     start = 0
     for shard, count in enumerate(np.bincount(shards).tolist()):
         if count:

@@ -38,9 +38,7 @@ class Shard:
             )
         self.index, self._settings, self._forecaster = index, settings, None
         if settings.forecast:
-            self._forecaster = Forecaster(
-                settings.forecast, stored.get("forecaster"), ahead=settings.join.ahead
-            )
+            self._forecaster = Forecaster(settings.forecast, stored.get("forecaster"), ahead=settings.join.ahead)
             # Our own predictions cannot have the wrong ids, however long their horizon keeps labels unmatched.
             alerts = alerts.model_copy(update={"unmatched_labels": _NEVER})
         self._streams = Roster(stored.get("streams"))
@@ -59,16 +57,12 @@ class Shard:
         results, start, size = Results(self.index, Books()), 0, len(events)
         while start < size:
             count = min(size - start, self._sweeper.rows_to_go)
-            self._advance(
-                events if count == size else events.take(slice(start, start + count)), clock, results
-            )
+            self._advance(events if count == size else events.take(slice(start, start + count)), clock, results)
             self._sweeper.count(count, clock, results)
             start += count
         if not size:
             none = events.is_label
-            results.alerts += self._labels.observe(
-                none.astype(np.int32), events.ts, none, none, clock, self._name
-            )
+            results.alerts += self._labels.observe(none.astype(np.int32), events.ts, none, none, clock, self._name)
             self._sweeper.count(0, clock, results)
         results.books = self.books()
         return results

@@ -83,26 +83,21 @@ class Sweeper:
         quiet = streams.sweep(progress.sweeps, progress.seconds)
         results.rejects += self.waiting.report(self.join.expire(quiet, progress.now), streams.names)
         idle = streams.idle(quiet, progress.seconds, self._idle)
-        evicted = np.union1d(
-            idle[~self.join.has_waiting(idle)], streams.excess(quiet, progress.sweeps, self._limit)
-        )
+        evicted = np.union1d(idle[~self.join.has_waiting(idle)], streams.excess(quiet, progress.sweeps, self._limit))
         if len(evicted):
             results.rejects += self.waiting.report(self.join.close(evicted), streams.names)
             results.alerts += self.labels.close(evicted, progress.now, streams.names.__getitem__)
             streams.remove(evicted)
             progress.evicted += len(evicted)
             held = self.series.roster.held()
-            results.alerts += self.series.close(
-                held[np.isin(self.series.table["stream"][held], evicted)], progress.now
-            )
+            results.alerts += self.series.close(held[np.isin(self.series.table["stream"][held], evicted)], progress.now)
 
     def _sweep_series(self, results: Results) -> None:
         """A stream may live on while its old models and horizons fall silent."""
         roster, progress = self.series.roster, self.progress
         quiet = roster.sweep(progress.sweeps, progress.seconds)
         stale = np.union1d(
-            roster.idle(quiet, progress.seconds, self._idle),
-            roster.excess(quiet, progress.sweeps, self._limit),
+            roster.idle(quiet, progress.seconds, self._idle), roster.excess(quiet, progress.sweeps, self._limit)
         )
         if len(stale):
             awaited = self.waiting.series[self.join.waiting_tickets()]

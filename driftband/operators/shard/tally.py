@@ -8,26 +8,14 @@ from driftband.operators.steps import NOT_PUBLISHED, Judged
 from driftband.schemas.batches import Status, widths
 
 TALLY = np.dtype(
-    [
-        ("matched", "i8"),
-        ("judged", "i8"),
-        ("covered", "i8"),
-        ("finite", "i8"),
-        ("mean_width", "f8"),
-        ("level", "f8"),
-    ]
+    [("matched", "i8"), ("judged", "i8"), ("covered", "i8"), ("finite", "i8"), ("mean_width", "f8"), ("level", "f8")]
 )
 _WARMUP = int(Status.WARMUP)
 
 
 @kernel
 def _add(
-    tally: np.ndarray,
-    streams: np.ndarray,
-    level: float,
-    status: np.ndarray,
-    covered: np.ndarray,
-    width: np.ndarray,
+    tally: np.ndarray, streams: np.ndarray, level: float, status: np.ndarray, covered: np.ndarray, width: np.ndarray
 ) -> None:
     for row in range(len(streams)):
         stream = tally[streams[row]]

@@ -17,12 +17,7 @@ Echo = dict[str, np.ndarray]  # columns of the input that the output repeats
 
 class Track:
     def __init__(
-        self,
-        pattern: str | None,
-        rule: Rule,
-        shape: int,
-        alerts: AlertSettings,
-        snapshot: dict[str, Any] | None = None,
+        self, pattern: str | None, rule: Rule, shape: int, alerts: AlertSettings, snapshot: dict[str, Any] | None = None
     ) -> None:
         """A track with no pattern is retired: it takes no new prediction, and judges those still waiting."""
         self.pattern, self.rule, self.shape = pattern, rule, shape
@@ -52,9 +47,7 @@ class Track:
     def _by_level(self, columns: Echo) -> Echo:
         """One row for each level of each row."""
         count = len(self.levels)
-        flat = {
-            name: c.ravel() if c.ndim > 1 or count == 1 else c.repeat(count) for name, c in columns.items()
-        }
+        flat = {name: c.ravel() if c.ndim > 1 or count == 1 else c.repeat(count) for name, c in columns.items()}
         return flat | {"level": self.levels[None].repeat(len(columns["id"]), 0).ravel()}
 
     def snapshot(self) -> dict[str, Any]:

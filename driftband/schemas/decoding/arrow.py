@@ -11,23 +11,8 @@ import pyarrow.compute as pc
 
 from driftband.schemas.batches import NO_TIME, objects
 from driftband.schemas.decoding.arrow_ipc import LISTS, load_table
-from driftband.schemas.decoding.parser import (
-    Messages,
-    Parser,
-    as_json,
-    attempt,
-    spread,
-    without,
-)
-from driftband.schemas.decoding.tables import (
-    WHOLE_MESSAGE,
-    Checked,
-    Column,
-    ObjectTable,
-    Path,
-    Refusal,
-    Table,
-)
+from driftband.schemas.decoding.parser import Messages, Parser, as_json, attempt, spread, without
+from driftband.schemas.decoding.tables import WHOLE_MESSAGE, Checked, Column, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
@@ -42,9 +27,7 @@ def _is_bounded(kind: Any) -> bool:
     if pa.types.is_nested(kind):
         plain = isinstance(kind, pa.StructType | LISTS)
         children = [kind.field(index).type for index in range(kind.num_fields)]
-        return (
-            plain and bool(children) and getattr(kind, "list_size", 1) > 0 and all(map(_is_bounded, children))
-        )
+        return plain and bool(children) and getattr(kind, "list_size", 1) > 0 and all(map(_is_bounded, children))
     return _is_bounded(kind.value_type) if pa.types.is_dictionary(kind) else kind != pa.null()
 
 
@@ -54,11 +37,7 @@ def _as_objects(array: Any) -> list[Any]:
     try:
         return array.to_pylist(maps_as_pydicts="strict" if pa.types.is_map(array.type) else None)
     except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
-        return (
-            [_UNREADABLE]
-            if len(array) == 1
-            else [_as_objects(array[at : at + 1])[0] for at in range(len(array))]
-        )
+        return [_UNREADABLE] if len(array) == 1 else [_as_objects(array[at : at + 1])[0] for at in range(len(array))]
 
 
 def _looked_up(array: Any) -> list[Any]:

@@ -37,11 +37,7 @@ def _shared_bytes(array: Any) -> int:
     if isinstance(kind, pa.DictionaryType):
         words = array.dictionary
         if words.type not in (pa.string(), pa.large_string(), *_VIEWS):
-            return (
-                len(array)
-                * (words.get_total_buffer_size() + _shared_bytes(words))
-                * bool(words.type.num_fields)
-            )
+            return len(array) * (words.get_total_buffer_size() + _shared_bytes(words)) * bool(words.type.num_fields)
         return max(_shared_bytes(words), len(array) * int(_sizes(words).max(initial=0)))
     if isinstance(kind, pa.StructType):
         return sum(_shared_bytes(array.field(index)) for index in range(kind.num_fields))
@@ -55,9 +51,7 @@ def _sizes(texts: Any) -> np.ndarray:
         return np.arange(0)
     if texts.type in _VIEWS:
         return np.frombuffer(texts.buffers()[1], np.uint32, 4 * len(texts))[::4]
-    return np.diff(
-        np.frombuffer(texts.buffers()[1], "i4" if texts.type == pa.string() else "i8", len(texts) + 1)
-    )
+    return np.diff(np.frombuffer(texts.buffers()[1], "i4" if texts.type == pa.string() else "i8", len(texts) + 1))
 
 
 def load_table(message: bytes) -> Any:

@@ -27,9 +27,7 @@ def _as_json(fields: dict[str, Any]) -> Any:
     """Through JSON and back, so that nothing is kept that could not be written later."""
     try:
         text = _encode(fields)
-        return (
-            _UNFIT if len(text) > MAX_CARRIED_BYTES or too_deep(text) else msgspec.json.decode(text) or None
-        )
+        return _UNFIT if len(text) > MAX_CARRIED_BYTES or too_deep(text) else msgspec.json.decode(text) or None
     except (TypeError, ValueError, RecursionError):
         return _UNFIT
 

@@ -173,9 +173,7 @@ def convert(column: Column, field: str, rule: TimeRule) -> Typed:
         values, invalid, _ = convert(given, field, rule)
         blank = {"f": np.nan, "i": NO_TIME, "O": None}[values.dtype.kind]
         return Typed(
-            _among(values, present, blank),
-            None if invalid is None else _among(invalid, present, False),
-            ~present,
+            _among(values, present, blank), None if invalid is None else _among(invalid, present, False), ~present
         )
     if field in ("ts", "target_ts"):
         return times(column, rule)

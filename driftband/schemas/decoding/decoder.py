@@ -101,9 +101,7 @@ class Decoder:
         elements = np.concatenate([np.zeros(len(part), np.int64) if at is None else at for part, at in parts])
         return events.take(np.argsort(events.position * (MAX_EVENTS + 1) + elements.clip(0), kind="stable"))
 
-    def _share(
-        self, table: Table, envelopes: Envelopes, refusals: list[Refusal]
-    ) -> list[tuple[SideReader, Table]]:
+    def _share(self, table: Table, envelopes: Envelopes, refusals: list[Refusal]) -> list[tuple[SideReader, Table]]:
         """A record goes to each side whose `when` it meets and whose value it has."""
         mappings = [reader.mapping for reader in self._readers]
         if len(mappings) == 1 and not self._input.when and not self._has_series:
@@ -112,9 +110,7 @@ class Decoder:
         owned = wanted & [mapping.filled(table, envelopes) for mapping in mappings]
         if len(blank := np.flatnonzero(wanted.any(0) & ~owned.any(0))):
             reasons = [mapping.no_value for mapping in mappings]
-            refusals += table.take(blank).refuse(
-                ["; or ".join(compress(reasons, w)) for w in wanted.T[blank]]
-            )
+            refusals += table.take(blank).refuse(["; or ".join(compress(reasons, w)) for w in wanted.T[blank]])
         return [
             (reader, table if rows.all() else table.take(np.flatnonzero(rows)))
             for reader, rows in zip(self._readers, owned, strict=True)

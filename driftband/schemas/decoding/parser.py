@@ -130,10 +130,7 @@ class Parser:
         if not isinstance(item, dict):
             return list(map(_fields, elements))
         shared = {name: item[name] for name in self.top_names if name in item}
-        if (
-            len(elements) > _FEW
-            and len(as_json(_around(shared, elements))) * len(elements) > MAX_EXPANDED_BYTES
-        ):
+        if len(elements) > _FEW and len(as_json(_around(shared, elements))) * len(elements) > MAX_EXPANDED_BYTES:
             raise UnreadableError(SWOLLEN)
         return [shared | one if isinstance(one, dict) else one for one in elements]
 

@@ -39,9 +39,7 @@ class SideReader:
 
     def explain(self, suspect: _Suspect, row: int) -> str:
         field, source, column = suspect
-        problem = columns.problem(
-            Label if self.is_label else Prediction, field, column.values[row], self.times
-        )
+        problem = columns.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
         return f"{self.mapping.named(field, source)}: {problem}"
 
 
@@ -115,9 +113,7 @@ class _Reading:
             reason += f", as the message has no {word}"
             column = self.mapping.column(self.table, source, self.envelopes)
             if column and typed and field == "stream":  # a key that is not needed may be anything
-                column = Column.scan(
-                    np.where(absent, objects(column.values, self.size), np.array(None)).tolist()
-                )
+                column = Column.scan(np.where(absent, objects(column.values, self.size), np.array(None)).tolist())
             if spare := self._typed(field, source, column):
                 values = np.where(absent, spare.values, values) if typed else spare.values
                 absent = absent & (False if spare.absent is None else spare.absent)
@@ -141,9 +137,7 @@ class _Reading:
         if "probs" in found:
             lacks_probs = np.equal(found["probs"], None)  # type: ignore[call-overload]
             pairs = zip(column.as_list(), lacks_probs.tolist(), strict=True) if column else ()
-            column = Column.scan(
-                [value if lacks or type(value) is not str else None for value, lacks in pairs]
-            )
+            column = Column.scan([value if lacks or type(value) is not str else None for value, lacks in pairs])
         typed = self._typed("value", None, column)
         if typed is None or typed.absent is not None:
             absent = typed.absent if typed else np.ones(self.size, bool)

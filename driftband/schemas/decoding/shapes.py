@@ -93,9 +93,7 @@ class Shape:
 
 
 class StructTable(Table):
-    def __init__(
-        self, shape: Shape, records: list[Any], message: np.ndarray, element: np.ndarray | None
-    ) -> None:
+    def __init__(self, shape: Shape, records: list[Any], message: np.ndarray, element: np.ndarray | None) -> None:
         super().__init__(records, message, element)
         self.shape = shape
 
@@ -103,6 +101,4 @@ class StructTable(Table):
         if (getter := self.shape.getters.get(path)) is None:
             return None
         values, kinds = getter(self.records), self.shape.kinds[path]
-        return (
-            Column(values, kinds) if NULL not in kinds and kinds <= _SCALARS.keys() else Column.scan(values)
-        )
+        return Column(values, kinds) if NULL not in kinds and kinds <= _SCALARS.keys() else Column.scan(values)

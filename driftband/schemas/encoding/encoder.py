@@ -64,10 +64,7 @@ class Encoder:
 
     def _messages(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:
         outcomes = results.chosen_outcomes(self._outcomes)
-        for role, kind, every in (
-            ("intervals", Intervals, results.intervals),
-            ("outcomes", Outcomes, outcomes),
-        ):
+        for role, kind, every in (("intervals", Intervals, results.intervals), ("outcomes", Outcomes, outcomes)):
             batches: list[Any] = list(filter(len, every))
             if self._slicer and batches:
                 yield role, *bundle(kind.concat(batches), self._slicer)

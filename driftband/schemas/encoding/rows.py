@@ -24,9 +24,7 @@ def _given(column: np.ndarray) -> np.ndarray:
     return np.not_equal(column, None)  # type: ignore[call-overload]
 
 
-def fields(
-    batch: Intervals | Outcomes, absent: Any = msgspec.UNSET, nulls: bool = True
-) -> dict[str, np.ndarray]:
+def fields(batch: Intervals | Outcomes, absent: Any = msgspec.UNSET, nulls: bool = True) -> dict[str, np.ndarray]:
     """The output's columns. Without `nulls`, what is not finite is left for the JSON encoder to make null."""
     number = nullable if nulls else np.asarray
     found = {"stream": batch.stream, "id": batch.id, "ts": batch.ts // NS_PER_MS}
@@ -50,9 +48,7 @@ def fields(
 def _labels(batch: Outcomes) -> np.ndarray:
     if batch.label_classes is None:
         return batch.label
-    is_class = (
-        np.isnan(batch.label) if batch.classes is None else np.isnan(batch.label) | _given(batch.classes)
-    )
+    is_class = np.isnan(batch.label) if batch.classes is None else np.isnan(batch.label) | _given(batch.classes)
     return np.where(is_class & _given(batch.label_classes), batch.label_classes, batch.label)
 
 
@@ -64,9 +60,7 @@ def _row_type(names: tuple[str, ...]) -> Any:
 def structs(batch: Intervals | Outcomes, nulls: bool = False) -> "map[Any]":
     columns: dict[str, Any] = fields(batch, nulls=nulls)
     # A memoryview makes each number as it is needed. The copy aligns a column cut from a record array.
-    values = [
-        column.tolist() if column.dtype == object else column.copy().data for column in columns.values()
-    ]
+    values = [column.tolist() if column.dtype == object else column.copy().data for column in columns.values()]
     return map(_row_type(tuple(columns)), *values)
 
 

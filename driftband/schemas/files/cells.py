@@ -59,9 +59,7 @@ class Cells:
         }
         numeric = [cells for path, cells in found.items() if request.roles[path] in _NUMBER_ROLES]
         self._numbers.settle([cells for cells in numeric if cells.dtype == pl.String], lines)
-        columns = {
-            path: self._column(cells, request.roles[path], lines, request) for path, cells in found.items()
-        }
+        columns = {path: self._column(cells, request.roles[path], lines, request) for path, cells in found.items()}
         return ColumnTable(columns, np.arange(len(lines)))
 
     def _without_blanks(self, cells: pl.Series, role: Role) -> pl.Series:

@@ -30,9 +30,7 @@ class LabelDelay:
         now = events.ts[-1]
         if self._delay > 1:
             predictions, labels = events.take(~events.is_label), events.take(events.is_label)
-            labels, rows = self._release(
-                predictions, labels, np.cumsum(~events.is_label)[events.is_label] - 1
-            )
+            labels, rows = self._release(predictions, labels, np.cumsum(~events.is_label)[events.is_label] - 1)
             order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
             events = Events.concat([predictions, labels]).take(order)
         if events.target_ts is None and not len(self._ahead):

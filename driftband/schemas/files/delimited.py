@@ -64,9 +64,7 @@ class Delimited:
             flaws = []
             yield self._block(self._split(carried, flaws, more=False)[0], used, request, flaws, 1.0)
 
-    def _block(
-        self, rows: pl.DataFrame, used: set[str], request: Request, flaws: list[Flaw], progress: float
-    ) -> Block:
+    def _block(self, rows: pl.DataFrame, used: set[str], request: Request, flaws: list[Flaw], progress: float) -> Block:
         rows = self._fitting(rows, flaws)
         cell = {name: _CELLS.list.get(self.names.index(name)).str.strip_chars() for name in used}
         if rows["text"].str.contains(UNDECODABLE, literal=True).any():
@@ -84,9 +82,7 @@ class Delimited:
             return rows
         surplus = _CELLS.list.slice(len(self.names)).list.join("").str.contains(r"\S")
         rows = sift(rows, surplus, f"the row has more cells than the header's {len(self.names)}", flaws)
-        return sift(
-            rows, _CELLS.list.len() < named, f"the row has fewer cells than the header's {named}", flaws
-        )
+        return sift(rows, _CELLS.list.len() < named, f"the row has fewer cells than the header's {named}", flaws)
 
     def _split(self, lines: pl.DataFrame, flaws: list[Flaw], more: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Rows with their `cells`, and the last lines if they begin a row that the next block may end."""
@@ -114,9 +110,9 @@ class Delimited:
         unquoted = _TEXT.str.replace_all('"', "", literal=True)
         rows = lines.filter(taken).with_columns(cells=unquoted.str.split(self._separator))
         columns = zip(*hard, strict=True) if hard else ([], [], [])
-        return pl.concat(
-            [rows, pl.DataFrame(dict(zip(rows.columns, columns, strict=True)), rows.schema)]
-        ).sort("line"), rest
+        return pl.concat([rows, pl.DataFrame(dict(zip(rows.columns, columns, strict=True)), rows.schema)]).sort(
+            "line"
+        ), rest
 
     def _parse(self, texts: list[str]) -> tuple[list[str] | None, int]:
         """The cells of the row that starts on the first of these lines, and how many lines were read."""

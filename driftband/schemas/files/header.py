@@ -25,9 +25,7 @@ class Header:
 
     def find(self, name: str) -> str | None:
         """The path of the column with this name, in any letter case."""
-        matches = [n for n in self._names if n == name] or [
-            n for n in self._names if folded(n) == folded(name)
-        ]
+        matches = [n for n in self._names if n == name] or [n for n in self._names if folded(n) == folded(name)]
         if len(matches) > 1:
             raise UserError(f"{self._path} has {len(matches)} columns named {name}; rename all but one")
         if matches:
@@ -38,8 +36,7 @@ class Header:
         name = next(filter(None, map(self.find, TIME_NAMES)), None)
         if name and folded(name) == "time" and (date := self.find("date")):
             raise UserError(
-                f"{self._path} has columns {date} and {name}; "
-                f'set {side}.ts to one, or to "{date}+{name}" for both'
+                f'{self._path} has columns {date} and {name}; set {side}.ts to one, or to "{date}+{name}" for both'
             )
         return name
 
@@ -57,9 +54,7 @@ class Header:
         return source
 
     def lacks(self, name: str, setting: str) -> UserError:
-        return UserError(
-            f"{self._path} has no column {name!r}, only {listed(self._names)}; name it with {setting}"
-        )
+        return UserError(f"{self._path} has no column {name!r}, only {listed(self._names)}; name it with {setting}")
 
 
 def listed(names: Sequence[str]) -> str:

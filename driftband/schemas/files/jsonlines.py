@@ -27,13 +27,9 @@ class JsonLines:
         lines = first_lines(path, self._encoding, mapping.max_bytes, _SAMPLE)
         outer = _block(lines, mapping.model_copy(update={"each": None}), [()], 0)
         if not len(outer.table):
-            cause = (
-                f"line {min(outer.flaws).line}: {min(outer.flaws).reason}" if outer.flaws else "it is empty"
-            )
+            cause = f"line {min(outer.flaws).line}: {min(outer.flaws).reason}" if outer.flaws else "it is empty"
             raise UserError(f"{path} should have one JSON record on each line; {cause}")
-        records = outer.table.records + (
-            _block(lines, mapping, [()], 0).table.records if mapping.each else []
-        )
+        records = outer.table.records + (_block(lines, mapping, [()], 0).table.records if mapping.each else [])
         self.names = list({name: None for record in records if type(record) is dict for name in record})
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -41,16 +37,12 @@ class JsonLines:
             yield _block(lines, request.mapping, request.roles, progress)
 
 
-def _block(
-    lines: pl.DataFrame, mapping: InputSettings, paths: Iterable[tuple[str, ...]], progress: float
-) -> Block:
+def _block(lines: pl.DataFrame, mapping: InputSettings, paths: Iterable[tuple[str, ...]], progress: float) -> Block:
     flaws: list[Flaw] = []
     lines = within(lines.filter(_TEXT.str.contains(r"\S")), mapping.max_bytes, flaws)
     lines = sift(lines, _TEXT.str.contains(UNDECODABLE, literal=True), NOT_TEXT, flaws)
     texts, refusals = lines["text"], list[Refusal]()
-    messages = Messages(
-        texts.cast(pl.Binary).to_list(), np.arange(len(texts)), texts.str.len_bytes().to_numpy()
-    )
+    messages = Messages(texts.cast(pl.Binary).to_list(), np.arange(len(texts)), texts.str.len_bytes().to_numpy())
     table = Parser(mapping, list(paths)).load_all(load_json, messages, refusals)
     flaws += [Flaw(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
     rows = lines[table.message]

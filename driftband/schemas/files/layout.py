@@ -94,9 +94,7 @@ def _completed(own: InputSettings, other: InputSettings) -> InputSettings:
     return own.model_copy(update={key: getattr(other, key) for key in borrowed})
 
 
-def _layout(
-    header: Header, side: Side, mapping: InputSettings, values: Sequence[str], label: str = ""
-) -> Layout:
+def _layout(header: Header, side: Side, mapping: InputSettings, values: Sequence[str], label: str = "") -> Layout:
     """`values` are the names that the value may have when it is not mapped."""
     found = {field: _locate(header, side, mapping, field, values) for field in Mapping(mapping, side).sources}
     if not (found["value"] or found.get("probs")):
@@ -108,9 +106,7 @@ def _layout(
     for field in ("id", "target_ts"):
         if found.get(field) == field:  # mapping a field would make it required
             found[field] = getattr(mapping, field)
-    found["when"] = {
-        header.resolve(source, f"{side}.when"): allowed for source, allowed in mapping.when.items()
-    }
+    found["when"] = {header.resolve(source, f"{side}.when"): allowed for source, allowed in mapping.when.items()}
     found["carry"] = [header.resolve(source, f"{side}.carry") for source in mapping.carry]
     mapping = mapping.model_copy(update=found)
     return Layout(Request(_roles(Mapping(mapping, side), present), side, mapping), "ts" in present)

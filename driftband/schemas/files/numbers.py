@@ -55,6 +55,4 @@ class Numbers:
             return plain
         cells = _signed(cells)
         bare = cells.str.replace_all(f"[{_OTHER[mark]}{_GAPS}]", "").str.replace(",", ".", literal=True)
-        return bare.set(~cells.str.contains(_grammar(mark)).fill_null(False), None).cast(
-            pl.Float64, strict=False
-        )
+        return bare.set(~cells.str.contains(_grammar(mark)).fill_null(False), None).cast(pl.Float64, strict=False)

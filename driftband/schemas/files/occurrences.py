@@ -18,14 +18,10 @@ class Occurrences:
         series = events.stream[rows].tolist()
         if events.model is not None or events.horizon is not None:
             blank = np.full(len(events), None)
-            names = (
-                map(str, (blank if c is None else c)[rows].tolist()) for c in (events.model, events.horizon)
-            )
+            names = (map(str, (blank if c is None else c)[rows].tolist()) for c in (events.model, events.horizon))
             series = zip(series, *names, strict=True)
         ts = np.append(self._ts, events.ts[rows])
-        keys = np.append(
-            self._keys, np.fromiter(map(hash, series), np.int64, len(rows)) + events.ts[rows] * _SPREAD
-        )
+        keys = np.append(self._keys, np.fromiter(map(hash, series), np.int64, len(rows)) + events.ts[rows] * _SPREAD)
         counts = np.append(self._counts, np.ones(len(rows), np.int64))
         latest = ts == ts[-1]
         if not np.diff(np.sort(keys)).all():
@@ -35,7 +31,5 @@ class Occurrences:
             counts[order] = totals - np.maximum.accumulate((totals - counts[order]) * starts)
             latest[order] &= np.append(starts[1:], True)
             again = (numbers := counts[len(self._keys) :]) > 1
-            events.id[rows[again]] = objects(
-                map("{}#{}".format, events.id[rows[again]], numbers[again].tolist())
-            )
+            events.id[rows[again]] = objects(map("{}#{}".format, events.id[rows[again]], numbers[again].tolist()))
         self._keys, self._counts, self._ts = keys[latest], counts[latest], ts[latest]

@@ -19,9 +19,7 @@ class Sorter:
 
     def __init__(self) -> None:
         self._store = SpooledTemporaryFile(_IN_MEMORY, prefix="driftband-")  # noqa: SIM115
-        self._pieces: list[
-            tuple[int, int, int]
-        ] = []  # the first row's time and line, and the place in the store
+        self._pieces: list[tuple[int, int, int]] = []  # the first row's time and line, and the place in the store
 
     def add(self, events: Events) -> None:
         events = _sorted(events)
@@ -36,9 +34,7 @@ class Sorter:
             for done, (ts, line, place) in enumerate(sorted(self._pieces)):
                 if len(loaded) * PIECE_ROWS >= max(CHUNK_ROWS, len(held)):
                     events = _sorted(Events.concat([held, *loaded]))
-                    ready = np.count_nonzero(
-                        (events.ts < ts) | ((events.ts == ts) & (events.position < line))
-                    )
+                    ready = np.count_nonzero((events.ts < ts) | ((events.ts == ts) & (events.position < line)))
                     held, loaded = events.take(slice(ready, None)), []
                     yield events.take(slice(ready)), done / len(self._pieces)
                 self._store.seek(place)

@@ -26,9 +26,7 @@ class RowReader:
     def __init__(self, source: Source, layout: Layout) -> None:
         self._layout, self._source = layout, source
         _, side, mapping = layout.request
-        self._decoder = Decoder(
-            Settings.model_validate({side: mapping.model_copy(update={"format": "json"})}), [side]
-        )
+        self._decoder = Decoder(Settings.model_validate({side: mapping.model_copy(update={"format": "json"})}), [side])
         self._times, self._label = TimeRule(mapping), Mapping(mapping, side).named("value", layout.label)
         self._rows_before = 0
 
@@ -41,9 +39,7 @@ class RowReader:
             events = self._with_labels(events, block.table, self._layout.label, refused)
         if self._layout.numeric and (text := events.is_label & np.isnan(events.value)).any():
             reason = f"{self._label}: {_NO_NUMBER}"
-            refused += zip(
-                events.position[text].tolist(), [reason] * text.sum(), events.stream[text], strict=True
-            )
+            refused += zip(events.position[text].tolist(), [reason] * text.sum(), events.stream[text], strict=True)
             events = events.take(~text)
         if self._layout.numeric:
             events.classes = None
@@ -86,9 +82,7 @@ class RowReader:
             events.target_ts[labels] = np.maximum(events.target_ts[labels], known[rows[labelled]])
         return events
 
-    def _known(
-        self, table: Table, predictions: Events, labelled: np.ndarray, refused: _Refused
-    ) -> np.ndarray | None:
+    def _known(self, table: Table, predictions: Events, labelled: np.ndarray, refused: _Refused) -> np.ndarray | None:
         """When each label became known, if a column says so. Clears `labelled` where that is no time."""
         source = self._layout.label_ts
         if source is None or (column := table.column(split_path(source))) is None:
@@ -102,12 +96,8 @@ class RowReader:
         return typed.values
 
     def _rejects(self, block: Block, refused: _Refused) -> list[Reject]:
-        found: list[tuple[int, str, str | None, str]] = [
-            (f.line, f.reason, None, f.record) for f in block.flaws
-        ]
-        found += [
-            (int(block.lines[row]), reason, stream, block.quote(int(row))) for row, reason, stream in refused
-        ]
+        found: list[tuple[int, str, str | None, str]] = [(f.line, f.reason, None, f.record) for f in block.flaws]
+        found += [(int(block.lines[row]), reason, stream, block.quote(int(row))) for row, reason, stream in refused]
         hint = f"; for another spelling set {self._layout.request.side}.time_format"
         return [
             Reject(

@@ -57,17 +57,13 @@ class AlertSettings(Section):
         description="The excess of misses that raises no `coverage` alert: 0.2 accepts 88% at level 0.9.",
     )
     band_level: float | None = Field(
-        None,
-        gt=0,
-        lt=1,
-        description="What the model's own band claims to cover. Left out: the `level` nearest to 0.9.",
+        None, gt=0, lt=1, description="What the model's own band claims to cover. Left out: the `level` nearest to 0.9."
     )
     settle_labels: int = Field(
         500, ge=20, description="Steady labels after which drifted errors count as the new normal."
     )
     settle_time: Duration = Field(
-        timedelta(minutes=15),
-        description="The least event time before drifted errors count as the new normal.",
+        timedelta(minutes=15), description="The least event time before drifted errors count as the new normal."
     )
     min_silence: Duration = Field(
         timedelta(seconds=30), description="The shortest silence that raises a `labels` alert."

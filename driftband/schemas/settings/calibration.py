@@ -62,9 +62,7 @@ class MethodSettings(Section):
     )
     saturation: float = Field(1.0, ge=1e-6, description="`pid`: the integrator's `C`.")
     lags: int = Field(2, ge=1, le=100, description="`lqt`: how many past scores are features.")
-    decay: float = Field(
-        1.0, gt=0, le=1, description="`weighted`: each new label multiplies older weights by this."
-    )
+    decay: float = Field(1.0, gt=0, le=1, description="`weighted`: each new label multiplies older weights by this.")
 
     @model_validator(mode="after")
     def _options_fit(self) -> Self:
@@ -72,9 +70,7 @@ class MethodSettings(Section):
             taken = option in ("name", "warmup", *METHOD_OPTIONS[self.name])
             if not taken and getattr(self, option) != field.default:
                 takers = ", ".join(name for name, options in METHOD_OPTIONS.items() if option in options)
-                raise ValueError(
-                    f"`{self.name}` takes no `{option}`: remove it, or set method.name to one of {takers}"
-                )
+                raise ValueError(f"`{self.name}` takes no `{option}`: remove it, or set method.name to one of {takers}")
         if self.schedule != "range" and self.step is None:
             raise ValueError(f"a {self.schedule} schedule needs method.step")
         return self

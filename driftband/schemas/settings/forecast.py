@@ -27,9 +27,7 @@ class ForecastSettings(Section):
         None, ge=2, le=100_000, description="For `seasonal`: the readings in one cycle, such as 24."
     )
     order: int = Field(3, ge=1, le=32, description="For `ar`: how many past readings it uses.")
-    memory: int = Field(
-        500, ge=10, description="For `ar` and `theta`: about how many recent readings the fit follows."
-    )
+    memory: int = Field(500, ge=10, description="For `ar` and `theta`: about how many recent readings the fit follows.")
 
     def horizons(self, ahead: timedelta = timedelta(0)) -> list[int] | list[timedelta]:
         """The horizons, ascending. `ahead` is `join.ahead`."""

@@ -29,20 +29,15 @@ class InputSettings(Section):
     """Where one side's fields are. A path is a column's name, or dotted names into a nested record."""
 
     format: Literal["json", "arrow"] = Field(
-        "json",
-        description="`arrow`: IPC streams. `json` also covers Avro and Protobuf once `registry.url` is set.",
+        "json", description="`arrow`: IPC streams. `json` also covers Avro and Protobuf once `registry.url` is set."
     )
     stream: FieldPaths | None = Field(
         None,
         description="A path, `$key`, a constant such as `=orders`, or a list of them to join with `/`. "
         "Left out: `stream`, else the Kafka key.",
     )
-    id: FieldPaths | None = Field(
-        None, description="Like `stream`. Left out: `id`, else `target_ts`, else `ts`."
-    )
-    ts: FieldPath | None = Field(
-        None, description="A path or `$timestamp`. Left out: `ts`, else the Kafka timestamp."
-    )
+    id: FieldPaths | None = Field(None, description="Like `stream`. Left out: `id`, else `target_ts`, else `ts`.")
+    ts: FieldPath | None = Field(None, description="A path or `$timestamp`. Left out: `ts`, else the Kafka timestamp.")
     value: FieldPaths | None = Field(
         None,
         description="A path; `$` for a bare value; a list of paths, or `fields.*`, for several series "
@@ -54,9 +49,7 @@ class InputSettings(Section):
     target_ts: FieldPath | None = Field(
         None, description="The path of the time that the record is about. A label has one only if mapped."
     )
-    horizon: FieldPath | None = Field(
-        None, description="A path, a constant, or `$ahead` for `target_ts` minus `ts`."
-    )
+    horizon: FieldPath | None = Field(None, description="A path, a constant, or `$ahead` for `target_ts` minus `ts`.")
     model: FieldPath | None = Field(None, description="A path, or a constant such as `=prophet`.")
     lower: FieldPath | None = Field(None, description="The path of the model's own lower bound.")
     upper: FieldPath | None = Field(None, description="The path of the model's own upper bound.")
@@ -113,9 +106,7 @@ class OutputSettings(Section):
 
 
 class RegistrySettings(Section):
-    url: str | None = Field(
-        None, repr=False, description="The Confluent Schema Registry, for Avro and Protobuf."
-    )
+    url: str | None = Field(None, repr=False, description="The Confluent Schema Registry, for Avro and Protobuf.")
     client: dict[str, str | bool | int | float] = Field(
         default_factory=dict, repr=False, description="Passed to its client, as `basic.auth.user.info` is."
     )

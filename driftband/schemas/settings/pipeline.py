@@ -13,18 +13,14 @@ TopicNames = TopicName | Annotated[list[TopicName], Field(min_length=1)]
 
 
 class KafkaSettings(Section):
-    brokers: str = Field(
-        "localhost:9092", min_length=1, description="Bootstrap servers, separated by commas."
-    )
+    brokers: str = Field("localhost:9092", min_length=1, description="Bootstrap servers, separated by commas.")
     client: dict[str, str | bool | int | float] = Field(
         default_factory=dict, repr=False, description="Passed to librdkafka: SASL, TLS and tuning."
     )
     oauth_callback: str | None = Field(
         None, description="`module:function` that returns an OAuth token and its expiry in epoch seconds."
     )
-    start: Literal["earliest", "latest"] = Field(
-        "earliest", description="Where a new pipeline starts reading."
-    )
+    start: Literal["earliest", "latest"] = Field("earliest", description="Where a new pipeline starts reading.")
     on_lost_input: Literal["stop", "skip"] = Field(
         "stop", description="What to do when retention or a recreated topic has removed unread records."
     )
@@ -54,9 +50,7 @@ class TopicSettings(Section):
 
 
 class StateSettings(Section):
-    dir: Path = Field(
-        Path("driftband-state"), description="The folder for snapshots. Keep it across restarts."
-    )
+    dir: Path = Field(Path("driftband-state"), description="The folder for snapshots. Keep it across restarts.")
     warm_start: Path | None = Field(
         None, description="A file from `replay --save-state`, from which a new pipeline begins."
     )
@@ -64,8 +58,7 @@ class StateSettings(Section):
         None, description="Time between snapshots. Left out: 10 s, growing with their cost."
     )
     recover: bool = Field(
-        False,
-        description="Go on from a missing or outdated state folder, accepting that calibration may be lost.",
+        False, description="Go on from a missing or outdated state folder, accepting that calibration may be lost."
     )
     on_changed_method: Literal["stop", "relearn"] = Field(
         "stop", description="What to do with streams whose stored calibration does not fit the settings."
@@ -89,21 +82,16 @@ class JoinSettings(Section):
         timedelta(0), description="In joins by time, the target is `ts` plus this when `target_ts` is absent."
     )
     tolerance: Duration | None = Field(
-        None,
-        description="How far a label may be from the target. Left out: exact for `time`, any for `next`.",
+        None, description="How far a label may be from the target. Left out: exact for `time`, any for `next`."
     )
     timeout: Duration | None = Field(
         None, description="How long a record may wait, in event time. Off, so that slow labels are not lost."
     )
     max_waiting: int = Field(
-        1_000_000,
-        ge=8,
-        description="Unmatched records kept. Past this, the streams with the most are thinned.",
+        1_000_000, ge=8, description="Unmatched records kept. Past this, the streams with the most are thinned."
     )
     remember: int = Field(
-        1_000_000,
-        ge=8,
-        description="Matched records kept, to spot repeats and serve another model's late prediction.",
+        1_000_000, ge=8, description="Matched records kept, to spot repeats and serve another model's late prediction."
     )
 
     @model_validator(mode="after")

@@ -11,13 +11,7 @@ from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.files import FileSettings
 from driftband.schemas.settings.forecast import ForecastSettings
 from driftband.schemas.settings.formats import InputSettings, OutputSettings, RegistrySettings
-from driftband.schemas.settings.pipeline import (
-    JoinSettings,
-    KafkaSettings,
-    StateSettings,
-    TopicName,
-    TopicSettings,
-)
+from driftband.schemas.settings.pipeline import JoinSettings, KafkaSettings, StateSettings, TopicName, TopicSettings
 from driftband.schemas.settings.serving import HttpSettings, LogSettings, NotifySettings
 
 _OPERATIONAL = ("name", "kafka", "registry", "files", "http", "notify", "log")
@@ -27,9 +21,7 @@ _OPERATIONAL_STATE = {"dir", "warm_start", "snapshot_interval", "recover"}
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Nested tables merge; any other value in `changes` replaces the one in `base`."""
     return base | {
-        key: overlay(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
+        key: overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in changes.items()
     }
 
@@ -39,18 +31,14 @@ class StreamOverride(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    match: str = Field(
-        description="A shell-style pattern, such as `boiler-*`. The first that matches applies."
-    )
+    match: str = Field(description="A shell-style pattern, such as `boiler-*`. The first that matches applies.")
 
 
 class Settings(Rule):
     """Every key has a default."""
 
     name: TopicName = Field("driftband", description="The consumer group, and the prefix of internal topics.")
-    outcomes: Literal["misses", "all", "none"] = Field(
-        "misses", description="Which outcomes `run` publishes."
-    )
+    outcomes: Literal["misses", "all", "none"] = Field("misses", description="Which outcomes `run` publishes.")
     streams: list[StreamOverride] = Field(default_factory=list, description="Calibration by stream pattern.")
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()

@@ -46,9 +46,7 @@ class HttpSettings(Section):
         None, description="Where people reach the live view, for the link in a page. Left out: this listener."
     )
     history: int = Field(
-        1_000_000,
-        ge=0,
-        description="Outcomes kept for the live charts, or ten a stream if that is more. 0 keeps none.",
+        1_000_000, ge=0, description="Outcomes kept for the live charts, or ten a stream if that is more. 0 keeps none."
     )
     stalled_after: Duration = Field(
         timedelta(minutes=3), description="`/healthz` fails once the dataflow has not turned for this long."
@@ -80,9 +78,7 @@ class NotifySettings(Section):
     settle: Duration = Field(
         timedelta(minutes=2), description="An incident resolves once it has had no open alert for this long."
     )
-    repeat: Duration = Field(
-        timedelta(hours=4), description="How often a webhook is reminded of an open incident."
-    )
+    repeat: Duration = Field(timedelta(hours=4), description="How often a webhook is reminded of an open incident.")
 
 
 class LogSettings(Section):

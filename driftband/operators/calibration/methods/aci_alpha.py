@@ -8,15 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, tracking
-from driftband.operators.calibration.methods.interface import (
-    Lesson,
-    Memo,
-    Plan,
-    Request,
-    Series,
-    Task,
-    register,
-)
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import SIZE
 from driftband.operators.calibration.methods.tracking import OWN_STEP
 from driftband.schemas.settings.calibration import MethodSettings
@@ -32,9 +24,7 @@ class AciAlpha(NamedTuple):
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
     window = ranked.capacity(settings, task)
-    return Plan(
-        AciAlpha(settings.step or OWN_STEP), per_track=1, memo_per_track=1, window=window, ranked=True
-    )
+    return Plan(AciAlpha(settings.step or OWN_STEP), per_track=1, memo_per_track=1, window=window, ranked=True)
 
 
 @inlined

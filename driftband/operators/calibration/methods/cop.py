@@ -70,9 +70,7 @@ def learn(config: Cop, series: Series, memo: Memo, lesson: Lesson) -> None:
         else:
             step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
         state[TRACKER] += step * (lesson.losses[track] - miss_rate)
-        surplus = (
-            _share_below(series, track, state[TRACKER], config.smooth) - (1 - miss_rate) if full else 0.0
-        )
+        surplus = _share_below(series, track, state[TRACKER], config.smooth) - (1 - miss_rate) if full else 0.0
         state[RADIUS] = state[TRACKER] - config.hint * step * surplus
 
 

@@ -8,15 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, recent, tracking
-from driftband.operators.calibration.methods.interface import (
-    Lesson,
-    Memo,
-    Plan,
-    Request,
-    Series,
-    Task,
-    register,
-)
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import HEADER, SIZE
 from driftband.operators.calibration.methods.tracking import OWN_STEP
 from driftband.schemas.settings.calibration import MethodSettings

@@ -58,15 +58,11 @@ def learn(config: Lqt, series: Series, memo: Memo, lesson: Lesson) -> None:
             state[TRACKER] += (config.step or tracking.own_step(series, track, memo, lesson, 1.0)) * excess
             step = config.step or tracking.STEP_IN_UNITS / 2 / tracking.slowdown(lesson.delay)
             for lag in range(config.lags):
-                slopes[lag] = min(
-                    max(slopes[lag] + step * excess * memo.tracks[track, lag], -LARGEST), LARGEST
-                )
+                slopes[lag] = min(max(slopes[lag] + step * excess * memo.tracks[track, lag], -LARGEST), LARGEST)
         for lag in range(config.lags - 1, 0, -1):
             features[lag] = features[lag - 1]
         own = config.step == OWN_STEP
-        features[0] = (
-            tracking.deviation(series, track, lesson) if own else tracking.score_of(series, track, lesson)
-        )
+        features[0] = tracking.deviation(series, track, lesson) if own else tracking.score_of(series, track, lesson)
 
 
 register(Lqt, issue, learn)

@@ -59,9 +59,7 @@ def learn(config: Pid, series: Series, memo: Memo, lesson: Lesson) -> None:
         gain = config.gain
         if gain == OWN_GAIN:
             gain = tracking.scale_of(series, track) / tracking.slowdown(lesson.delay)
-        integral = (
-            math.inf if gain > 0 and angle >= math.pi / 2 else gain * math.tan(max(angle, LOWEST_ANGLE))
-        )
+        integral = math.inf if gain > 0 and angle >= math.pi / 2 else gain * math.tan(max(angle, LOWEST_ANGLE))
         state[RADIUS] = state[TRACKER] + integral + _forecast(series, track, lesson)
 
 

@@ -5,15 +5,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, recent
-from driftband.operators.calibration.methods.interface import (
-    Lesson,
-    Memo,
-    Plan,
-    Request,
-    Series,
-    Task,
-    register,
-)
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import SIZE
 from driftband.schemas.settings.calibration import MethodSettings
 

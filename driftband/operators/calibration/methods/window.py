@@ -4,15 +4,7 @@ from typing import Any, NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked
-from driftband.operators.calibration.methods.interface import (
-    Lesson,
-    Memo,
-    Plan,
-    Request,
-    Series,
-    Task,
-    register,
-)
+from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
 from driftband.schemas.settings.calibration import MethodSettings
 
 

@@ -14,11 +14,7 @@ def record(**fields: Any) -> np.dtype:
     """A record type that fills a whole number of float64, so that it can overlay a row of them."""
     layout = np.dtype(list(fields.items()), align=True)
     return np.dtype(
-        {
-            "names": list(fields),
-            "formats": [layout[name] for name in fields],
-            "itemsize": -(-layout.itemsize // 8) * 8,
-        },
+        {"names": list(fields), "formats": [layout[name] for name in fields], "itemsize": -(-layout.itemsize // 8) * 8},
         align=True,
     )
 
