@@ -37,7 +37,7 @@ class Service:
         pipeline = Pipeline(self._settings.name, self._own, self._peers)
         with contextlib.ExitStack() as stack:
             server = stack.enter_context(listen(self._settings.http, pipeline))
-            threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
+            threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
             stack.callback(server.shutdown)
             self.address = self._peers.announce(server.server_address[1])
             stack.callback(self._peers.withdraw, self.address)

@@ -1,7 +1,9 @@
 """The sink: publishes at once, and holds each epoch open until Kafka has acknowledged all of it."""
 
 import time
-from itertools import compress
+from collections import deque
+from itertools import compress, repeat
+from operator import length_hint
 from typing import NamedTuple
 
 import numpy as np
@@ -97,13 +99,16 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         return self._published[topic]
 
     def _produce(self, topic: str, keys: list[str | None], messages: list[bytes]) -> None:
-        produce = self._producer.produce
+        # The loop runs in C. After a full queue it goes on with the next message; `left` tells which was refused.
+        left = iter(messages)
+        sending = map(self._producer.produce, repeat(topic), left, keys)
         try:
-            for key, message in zip(keys, messages, strict=True):
+            while length_hint(left):
                 try:
-                    produce(topic, message, key)
+                    deque(sending, maxlen=0)
                 except BufferError:
-                    self._produce_when_room(topic, key, message)
+                    refused = len(messages) - length_hint(left) - 1
+                    self._produce_when_room(topic, keys[refused], messages[refused])
         except KafkaException as error:
             raise DriftbandError(f"cannot write to {topic}: {error.args[0].str()}") from None
 

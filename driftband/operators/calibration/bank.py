@@ -28,6 +28,7 @@ def _advance(engine: Engine, steps: Arrays, given: np.ndarray, sets: Arrays, iss
     value, was_lower, was_upper, was_status, covered, loss, error, band_covered, delay = judged
     scoring, out, seen = engine.scoring, 0, 0
     for step in range(len(learns)):
+        driver.prefetch_ticket(engine.tickets, np.int64(tickets[min(step + 4, len(learns) - 1)]))
         slot, ticket, label = np.int64(slots[step]), np.int64(tickets[step]), labels[step]
         facts, published = engine.tickets.facts[ticket], engine.tickets.published[ticket]
         if not learns[step]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from driftband.jit import inlined
+from driftband.jit import inlined, prefetch
 from driftband.operators.calibration import scores
 from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
@@ -34,6 +34,16 @@ def series_at(engine: Engine, slot: int) -> Series:
 @inlined
 def memo_at(tickets: Tickets, ticket: int) -> Memo:
     return Memo(tickets.radii[ticket], tickets.memo_shared[ticket], tickets.memo_tracks[ticket])
+
+
+@inlined
+def prefetch_ticket(tickets: Tickets, ticket: int) -> None:
+    prefetch(tickets.facts[ticket], 0)
+    prefetch(tickets.published[ticket], 0)
+    prefetch(tickets.radii[ticket], 0)
+    prefetch(tickets.memo_tracks[ticket], 0)
+    for start in range(0, tickets.memo_shared.shape[1], 8):
+        prefetch(tickets.memo_shared[ticket], start)
 
 
 @inlined

@@ -50,7 +50,8 @@ def _terms(settings: JoinSettings, shards: int) -> Terms:
         before, after = 0, FOREVER if tolerance is None else tolerance
     else:
         before = after = tolerance or 0
-    return Terms(before, min(after, timeout), timeout, settings.max_waiting, settings.remember // shards)
+    least, most = (settings.remember, settings.remember) if settings.remember else (400_000, 2_000_000)
+    return Terms(before, min(after, timeout), timeout, settings.max_waiting, least // shards, most // shards)
 
 
 class Join:
@@ -167,7 +168,7 @@ class Join:
 
     def _make_room(self, rows: int) -> None:
         store, size = self.store, self._records.size
-        if size > len(store.records):
+        if size > len(store.records):  # pages take memory only once written, so small stores can grow boldly
             self.store = store._replace(records=grown(store.records, size * (4 if size < 2**17 else 1)))
         if size > len(store.buckets):
             buckets = np.full(2 << size.bit_length(), NONE, np.int32)
@@ -189,8 +190,9 @@ class Join:
         limit = matching.waiting_limit.py_func(self._terms.max_waiting, int(totals["streams"]))
         if predictions + labels > limit:
             discard_all(store, self._ledger, shedding.to_shed(store, PREDICTIONS, limit), SHED)
-        if readings + settled > self._terms.max_remembered:
-            discard_all(store, self._ledger, shedding.to_forget(store, READINGS, self._terms.max_remembered), SHED)
+        limit = matching.memory_limit.py_func(self._terms, int(totals["streams"]))
+        if readings + settled > limit:
+            discard_all(store, self._ledger, shedding.to_forget(store, READINGS, limit), SHED)
 
     def _close_ledger(self) -> np.ndarray:
         """Free what the ledger lists, and return its drops."""

@@ -38,6 +38,7 @@ from driftband.operators.join.store import (
 FOREVER = np.iinfo(np.int64).max
 # A row's verdict is its occurrence number if it was accepted, or one of these.
 DUPLICATE, REJECTED = -1, -2
+_REMEMBERED_A_STREAM = 32
 
 
 class Terms(NamedTuple):
@@ -45,7 +46,8 @@ class Terms(NamedTuple):
     after: int
     timeout: int
     max_waiting: int
-    max_remembered: int
+    least_remembered: int
+    most_remembered: int
 
 
 class Rows(NamedTuple):
@@ -73,6 +75,11 @@ def _shift(time: int, by: int) -> int:
 def waiting_limit(max_waiting: int, streams: int) -> int:
     """A lone stream may fill the whole allowance. In a fleet each of eight shards gets a sixth, for imbalance."""
     return max(1, max_waiting // min(max(streams, 1), 6))
+
+
+@inlined
+def memory_limit(terms: Terms, streams: int) -> int:
+    return min(max(_REMEMBERED_A_STREAM * streams, terms.least_remembered), terms.most_remembered)
 
 
 @inlined
@@ -232,9 +239,8 @@ def match(
         prefetch(store.records, store.buckets[bucket_of(store.buckets, _key(rows, near))])
         prefetch(store.records, records[near])
         verdicts[row] = _admit(store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row]))
-        if (
-            totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(terms.max_waiting, totals.streams)
-            or totals.held[READINGS] + totals.held[SETTLED] > terms.max_remembered
-        ):
+        if totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(
+            terms.max_waiting, totals.streams
+        ) or totals.held[READINGS] + totals.held[SETTLED] > memory_limit(terms, totals.streams):
             return row + 1
     return len(verdicts)

@@ -90,8 +90,11 @@ class JoinSettings(Section):
     max_waiting: int = Field(
         1_000_000, ge=8, description="Unmatched records kept. Past this, the streams with the most are thinned."
     )
-    remember: int = Field(
-        1_000_000, ge=8, description="Matched records kept, to spot repeats and serve another model's late prediction."
+    remember: int | None = Field(
+        None,
+        ge=8,
+        description="Matched records kept, to spot repeats and serve another model's late prediction. "
+        "Left out: 32 a stream, but from 400,000 to 2,000,000 in all.",
     )
 
     @model_validator(mode="after")

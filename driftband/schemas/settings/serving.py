@@ -46,7 +46,7 @@ class HttpSettings(Section):
         None, description="Where people reach the live view, for the link in a page. Left out: this listener."
     )
     history: int = Field(
-        1_000_000, ge=0, description="Outcomes kept for the live charts, or ten a stream if that is more. 0 keeps none."
+        500_000, ge=0, description="Outcomes kept for the live charts, or ten a stream if that is more. 0 keeps none."
     )
     stalled_after: Duration = Field(
         timedelta(minutes=3), description="`/healthz` fails once the dataflow has not turned for this long."
