@@ -19,7 +19,7 @@ from driftband.observe.report import Report
 from driftband.operators.merge import ENOUGH, Backlog, releasable, release, time_order
 from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Events, Results, Standings
-from driftband.schemas.encoding import json_lines
+from driftband.schemas.encoding.rows import CACHED_ROWS, json_lines
 from driftband.schemas.files import Reader
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
@@ -59,9 +59,10 @@ class Recording:
     def observe(self, results: Results) -> None:
         self.summary.observe(results)
         self._report.observe(results)
-        batches = results.intervals, results.outcomes, [results.alerts], [results.rejects]
-        for file, role in zip(self._files.values(), batches, strict=True):
-            file.writelines(json_lines(batch) for batch in role if len(batch))  # type: ignore[attr-defined]
+        for role, batches in (("intervals", results.intervals), ("outcomes", results.outcomes)):
+            self._files[role].writelines(json_lines(piece) for batch in batches for piece in batch.pieces(CACHED_ROWS))
+        self._files["alerts"].write(json_lines(results.alerts))
+        self._files["rejects"].write(json_lines(results.rejects))
 
     def finish(self, shards: Sequence[Shard]) -> None:
         self._stack.close()

@@ -49,6 +49,10 @@ class Columns:
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(**{name: column[rows] for name, column in self.columns().items()})
 
+    def pieces(self, rows: int) -> list[Self]:
+        size = len(self)
+        return [self] if size <= rows else [self.take(slice(start, start + rows)) for start in range(0, size, rows)]
+
     @classmethod
     def concat(cls, batches: Sequence[Self]) -> Self:
         """Join one or more batches end to end. Rows that lacked an optional column get its blank."""

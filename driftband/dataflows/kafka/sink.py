@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from itertools import compress, repeat
 from operator import length_hint
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from driftband.operators.shard import SHARDS
 from driftband.schemas.batches import Results
 from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import Settings
+
+Messages = tuple[str, list[str | None], list[bytes]]  # a role, keys and values
 
 
 class Delivery(NamedTuple):
@@ -80,10 +83,10 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         if not self._repeating:
             self._published.clear()
 
-    def _encode(self, encoder: Encoder, results: Results) -> list[tuple[str, list[str | None], list[bytes]]]:
-        def attempt() -> list[tuple[str, list[str | None], list[bytes]]] | None:
+    def _encode(self, encoder: Encoder, results: Results) -> Iterator[Messages]:
+        def attempt() -> Iterator[Messages] | None:
             try:
-                return list(encoder.encode(results))
+                return encoder.encode(results)
             except RegistryUnavailable:
                 time.sleep(1)
                 return None

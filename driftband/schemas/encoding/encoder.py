@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from driftband.schemas.batches import Intervals, Outcomes, Results
 from driftband.schemas.encoding.bundles import Slicer, bundle, json_slices
 from driftband.schemas.encoding.flat import Batch
-from driftband.schemas.encoding.rows import json_lines
+from driftband.schemas.encoding.rows import CACHED_ROWS, json_lines
 from driftband.schemas.extras import needing
 from driftband.schemas.layout import OUTPUTS
 from driftband.schemas.settings import Settings
@@ -69,7 +69,8 @@ class Encoder:
             if self._slicer and batches:
                 yield role, *bundle(kind.concat(batches), self._slicer)
             else:
-                yield from ((role, batch.stream.tolist(), self._values(role, batch)) for batch in batches)
+                for piece in (piece for batch in batches for piece in batch.pieces(CACHED_ROWS)):
+                    yield role, piece.stream.tolist(), self._values(role, piece)
         for role, notices in (("alerts", results.alerts), ("rejects", results.rejects)):
             if notices:
                 yield role, [notice.stream for notice in notices], self._values(role, notices)

@@ -11,6 +11,7 @@ from driftband.schemas.batches import NS_PER_MS, Intervals, Outcomes, Status, ob
 from driftband.schemas.notices import Alert, Reject
 
 STATUS_NAMES = objects(status.name.lower() for status in Status)
+CACHED_ROWS = 768  # so many rows, as text, stay in the processor's cache until they are written
 _encoder = msgspec.json.Encoder()
 encode_json = _encoder.encode
 
