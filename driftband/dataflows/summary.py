@@ -71,12 +71,11 @@ class Summary:
             width = "" if level["mean_width"] is None else f", mean width {level['mean_width']:.4g}"
             found = f"covered {level['coverage']:.1%}{width}" if level["judged"] else "still warming up"
             lines.append(f"level {level['level']:g}: {found}")
-        leftovers = {
-            "waiting": books.predictions_waiting + books.labels_waiting,
-            "duplicate": books.predictions_duplicate + books.labels_duplicate,
-            "expired": books.predictions_expired + books.labels_expired,
-            "rejected": books.predictions_rejected + books.labels_rejected + books.unreadable,
-        }
-        lines.append("records: " + ", ".join(f"{count:,} {name}" for name, count in leftovers.items()))
+        for side in ("predictions", "labels"):
+            fates = {fate: getattr(books, f"{side}_{fate}") for fate in ("waiting", "duplicate", "expired", "rejected")}
+            if any(fates.values()):
+                lines.append(f"other {side}: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.items() if n))
+        if books.unreadable:
+            lines.append(f"unreadable records: {books.unreadable:,} rejected")
         lines.append("alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none"))
         return "\n".join(lines)
