@@ -55,6 +55,10 @@ class Worker:
         standing = self._standings[index]
         return seal((index, standing.number, standing.settings, self.shards[index].snapshot()))
 
+    def retire(self, index: int) -> None:
+        self.shards[index] = _Remains(self.shards[index])  # type: ignore[assignment]
+        self._announce(index)
+
     def handle(self, parcel: Parcel) -> Iterator[Delivery | Save]:
         index = parcel.shard
         if parcel.loaded > (self._standings[index].number if index in self.shards else 0):
@@ -84,6 +88,10 @@ class Worker:
     def _build(self, index: int, number: int, settings: str, snapshot: dict[str, Any] | None) -> None:
         self.shards[index] = Shard(index, self._settings.as_decided(settings), snapshot)
         self._standings[index] = _Standing(number, settings)
+        self._announce(index)
+
+    def _announce(self, index: int) -> None:
+        """Observers take up a new shard, and let go of the old, when they next hear of it."""
         for observe in self.observers:
             observe(Results(index, self.shards[index].books()))
 
@@ -119,8 +127,8 @@ class _SealedWhenPickled:
         self._worker, self._shard = worker, shard
 
     def __reduce__(self) -> tuple[Any, ...]:
-        envelope, shard = self._worker.envelope(self._shard), self._worker.shards[self._shard]
-        self._worker.shards[self._shard] = _Remains(shard)  # type: ignore[assignment]
+        envelope = self._worker.envelope(self._shard)
+        self._worker.retire(self._shard)
         return dict, (envelope,)
 
 
