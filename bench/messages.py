@@ -45,7 +45,11 @@ def report(name, batch, single):
 def decoding(name, messages, settings=None, **mapping):
     compact = json.JSONEncoder(separators=(",", ":")).encode
     values = [compact(m).encode() if isinstance(m, dict | list) else m for m in messages]
-    reader, keys, times = (decoder("predictions", settings, **mapping), [b"key"] * EVENTS, np.full(EVENTS, NOW_MS).copy)
+    reader, keys, times = (
+        decoder("predictions", settings, **mapping),
+        ([b"key"] * EVENTS).copy,
+        np.full(EVENTS, NOW_MS).copy,
+    )
     report(f"in: {name}", lambda: reader.decode(values, keys, times), lambda: reader.decode(values[:1], keys, times))
 
 

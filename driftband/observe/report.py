@@ -11,7 +11,7 @@ from driftband.observe.alert_log import AlertLog, Entry
 from driftband.observe.history import History, hashes
 from driftband.observe.history.thinning import thin
 from driftband.observe.ranking import by_stream, totals, worst_streams
-from driftband.schemas.batches import Results, Standings, objects
+from driftband.schemas.batches import Results, Standings
 
 # Base64 adds a third, which leaves the file under 10 MB.
 _MOST_PACKED_BYTES = 7_000_000
@@ -53,7 +53,7 @@ class Report:
         path.write_bytes(page.render(packed))
 
     def _details(self, names: list[str], alerts: dict[str, list[Entry]], share: float) -> list[dict[str, Any]]:
-        keys = hashes(objects(names))
+        keys = hashes(names)
         rows = _fitted(self._history.rows(), keys, int(_ROWS_IN_PAGE * share))
         rows = rows[np.argsort(rows["stream"], kind="stable")]
         streams = np.ascontiguousarray(rows["stream"])

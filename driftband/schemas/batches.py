@@ -1,25 +1,34 @@
 """Column batches: what moves between decoder, join, calibrators and encoder.
 
-A column is a numpy array with one entry a row. Text is an object array of `str`. An optional column is `None`
-when no row has it. Times are int64 epoch nanoseconds.
+A column is a numpy array with one entry a row, except that `stream` and `id` are `Texts`. An optional column is
+`None` when no row has it. Times are int64 epoch nanoseconds.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import repeat
+from operator import is_not
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from driftband.schemas.notices import Alert, Reject
+from driftband.schemas.texts import NO_TEXTS, Texts
 
 NO_TIME = np.iinfo(np.int64).min
 NS_PER_MS = 1_000_000
+BLANK = {"f": np.nan, "i": NO_TIME, "u": 0, "O": None}  # by the kind of a column
 
 
 def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
     """A one-dimensional object column, even when the values are tuples or lists."""
     return np.fromiter(values, object, count)
+
+
+def given(column: np.ndarray | list[Any]) -> np.ndarray:
+    """The rows of an object column that are not `None`."""
+    return np.frombuffer(bytearray(map(is_not, column, repeat(None))), bool)
 
 
 class Source(NamedTuple):
@@ -40,7 +49,7 @@ class Source(NamedTuple):
 class Columns:
     """Columns of equal length. The first is never `None`."""
 
-    def columns(self) -> dict[str, np.ndarray]:
+    def columns(self) -> dict[str, Any]:
         return {name: c for name in self.__dataclass_fields__ if (c := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
@@ -59,30 +68,31 @@ class Columns:
         if len(batches) == 1:
             return batches[0]
         parts = [batch.columns() for batch in batches]
-        kinds = {name: column.dtype for part in parts for name, column in part.items()}
-        return cls(
-            **{
-                name: np.concatenate(
-                    [
-                        part[name] if name in part else np.full(len(batch), _BLANK[kind.kind], kind)
-                        for part, batch in zip(parts, batches, strict=True)
-                    ]
-                )
-                for name, kind in kinds.items()
-            }
-        )
-
-
-_BLANK = {"f": np.nan, "i": NO_TIME, "u": 0, "O": None}
+        joined = {}
+        for name, sample in {name: column for part in parts for name, column in part.items()}.items():
+            pieces = [
+                part[name] if name in part else np.full(len(batch), BLANK[sample.dtype.kind], sample.dtype)
+                for part, batch in zip(parts, batches, strict=True)
+            ]
+            joined[name] = Texts.concat(pieces) if isinstance(sample, Texts) else np.concatenate(pieces)
+        return cls(**joined)
 
 
 @dataclass(slots=True)
-class Events(Columns):
+class _Named(Columns):
+    """Its `stream` and `id` may be given as arrays of `str`."""
+
+    def __post_init__(self: Any) -> None:
+        self.stream, self.id = Texts.of(self.stream), Texts.of(self.id)
+
+
+@dataclass(slots=True)
+class Events(_Named):
     """Valid predictions and labels, with every default filled in. Blank is NaN, `NO_TIME` or `None`."""
 
     is_label: np.ndarray  # bool
-    stream: np.ndarray  # str
-    id: np.ndarray  # str; one taken from a time is that time in epoch ms, with a fraction only if it has one
+    stream: Texts
+    id: Texts  # one taken from a time is that time in epoch ms, with a fraction only if it has one
     id_given: np.ndarray  # bool; false when the id came from `ts`, so that a repeat is no duplicate
     ts: np.ndarray  # int64
     value: np.ndarray  # float64; NaN for a prediction with only `probs`, and for a label that is no number
@@ -102,8 +112,8 @@ class Events(Columns):
 
     @classmethod
     def empty(cls) -> Self:
-        kinds = (bool, object, object, bool, np.int64, np.float64, np.int64)
-        return cls(*(np.empty(0, kind) for kind in kinds))
+        flags, times = np.empty(0, bool), np.empty(0, np.int64)
+        return cls(flags, NO_TEXTS, NO_TEXTS, flags, times, np.empty(0), times)
 
 
 class Status(IntEnum):
@@ -114,11 +124,11 @@ class Status(IntEnum):
 
 
 @dataclass(slots=True)
-class Intervals(Columns):
+class Intervals(_Named):
     """One row for each prediction and level. An unbounded side is infinite; a class set has NaN bounds."""
 
-    stream: np.ndarray
-    id: np.ndarray
+    stream: Texts
+    id: Texts
     ts: np.ndarray
     value: np.ndarray
     level: np.ndarray
@@ -133,11 +143,11 @@ class Intervals(Columns):
 
 
 @dataclass(slots=True)
-class Outcomes(Columns):
+class Outcomes(_Named):
     """One row for each interval that met its label. `ts` is the label's, `value` the prediction's."""
 
-    stream: np.ndarray
-    id: np.ndarray
+    stream: Texts
+    id: Texts
     ts: np.ndarray
     value: np.ndarray
     level: np.ndarray

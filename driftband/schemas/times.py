@@ -9,11 +9,12 @@ from numbers import Integral
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import msgspec
 import numpy as np
 
+from driftband.schemas import iso8601
 from driftband.schemas.batches import NO_TIME, NS_PER_MS, objects
 from driftband.schemas.settings.formats import InputSettings
+from driftband.schemas.texts import Texts
 
 BAD_TIME = NO_TIME + 1
 LAST_TIME = 9 * 10**18  # nanoseconds either side of 1970: the years 1685 to 2254
@@ -78,7 +79,6 @@ class TimeRule:
         if self._format:
             known = {text: self._from_pattern(text, self._format) for text in set(texts)}
             return np.fromiter(map(known.__getitem__, texts), np.int64, len(texts))
-        from driftband.schemas import iso8601  # numba is slow to import
 
         times, forms = iso8601.parse(list(texts))
         if self._zone is not UTC and (local := forms == iso8601.LOCAL).any():
@@ -122,23 +122,21 @@ class TimeRule:
         return time if abs(time) < LAST_TIME else BAD_TIME
 
 
-def integer_texts(integers: list[int]) -> list[str]:
-    """Twice as quick as `str` on each."""
-    return msgspec.json.encode(integers)[1:-1].decode().split(",") if integers else []
-
-
-def time_ids(times: np.ndarray) -> np.ndarray:
+def time_ids(times: np.ndarray) -> Texts:
     """The id that a time stands for: epoch milliseconds, with a fraction only if it has one."""
     millis = times // NS_PER_MS
-    ids = objects(integer_texts(millis.tolist()), len(times))
-    if len(rows := np.flatnonzero(millis * NS_PER_MS != times)):
-        whole, nanos = np.divmod(np.abs(times[rows]), NS_PER_MS)
-        # Adding a million pads the fraction with zeros; the 1 that it leaves in front is then cut off.
-        parts = integer_texts(np.column_stack([whole, nanos + NS_PER_MS]).ravel().tolist())
-        ids[rows] = [f"{a}.{b[1:]}".rstrip("0") for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        early = rows[times[rows] < 0]
-        ids[early] = "-" + ids[early]
-    return ids
+    ids = Texts.of_integers(millis)
+    if not len(rows := np.flatnonzero(millis * NS_PER_MS != times)):
+        return ids
+    whole, nanos = np.divmod(np.abs(times[rows]), NS_PER_MS)
+    # Adding a million pads the fraction with zeros; the 1 that it leaves in front is then cut off.
+    parts = (times[rows] < 0).tolist(), Texts.of_integers(whole), Texts.of_integers(nanos + NS_PER_MS)
+    return ids.replaced(rows, [f"{'-' * early}{a}.{b[1:]}".rstrip("0") for early, a, b in zip(*parts, strict=True)])
+
+
+def numbered(ids: Texts, occurrences: np.ndarray) -> Texts:
+    """The ids of later records that took the same one from their time: `17#2`, `17#3`."""
+    return Texts.of(list(map("{}#{}".format, ids, occurrences.tolist())))
 
 
 def horizons_ahead(ts: np.ndarray, target_ts: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def test_a_file_and_a_topic_give_the_same_events(tmp_path, form):
     mapping = {"stream": ["site", "line"], "id": "n", "ts": "at", "target_ts": "due", "value": "y"}
     mapping |= {"model": "=m", "when": {"kind": "keep"}, "carry": ["kind"]}
     decoder = Decoder(parse_settings({"predictions": mapping}), ["predictions"])
-    expected, _ = decoder.decode([json.dumps(r).encode() for r in records], [None] * 60, None)
+    expected, _ = decoder.decode([json.dumps(r).encode() for r in records], ([None] * 60).copy, None)
     events, rejects = side(path, "predictions", predictions=mapping)
     assert rejects == []
     assert_same(events, expected)

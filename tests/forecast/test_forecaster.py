@@ -61,7 +61,9 @@ def test_batches_and_restarts_change_nothing(model, horizon):
         parts.append(forecaster.expand(readings(values).take(rows), slots[rows])[0])
         forecaster = Forecaster(chosen, forecaster.snapshot())
     whole = expand(values, slots, **model, horizon=horizon)
-    np.testing.assert_equal(Events.concat(parts).columns(), whole.columns())
+    np.testing.assert_equal(
+        *({n: np.asarray(c) for n, c in e.columns().items()} for e in (Events.concat(parts), whole))
+    )
 
 
 @each_model

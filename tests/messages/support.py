@@ -35,9 +35,9 @@ def as_bytes(message):
 
 
 def decode(reader, messages, key=b"key"):
-    """Rows and rejects. The second pass, on the shape learnt from the first, must give the same."""
+    """Rows and rejects. The second pass, with the stencil cut in the first, must give the same."""
     values = list(map(as_bytes, messages))
-    passes = [reader.decode(values, [key] * len(values), lambda: np.full(len(values), NOW_MS)) for _ in "12"]
+    passes = [reader.decode(values, ([key] * len(values)).copy, lambda: np.full(len(values), NOW_MS)) for _ in "12"]
     first, second = ((rows(events), rejects) for events, rejects in passes)
     assert first == second
     return first

@@ -90,7 +90,7 @@ def in_batches(reader, messages, rng):
     found, rejects, start = [], [], 0
     while start < len(messages):
         batch = messages[start : start + rng.choice([1, 7, 150])]
-        events, refused = reader.decode(batch, [b"key"] * len(batch), np.full(len(batch), NOW_MS).copy)
+        events, refused = reader.decode(batch, ([b"key"] * len(batch)).copy, np.full(len(batch), NOW_MS).copy)
         events.position = events.position + start
         found += rows(events)
         rejects += [(start + at, reject) for at, reject in refused]
@@ -144,8 +144,8 @@ def test_a_message_gives_the_same_in_any_company(mapping, seed):
 def test_plain_events_agree_with_json(seed):
     rng = random.Random(seed)
     records = [random_record(rng, dict.fromkeys(USUAL, 4), 0.03) for _ in range(300)]
-    arguments = [b"key"] * 300, np.full(300, NOW_MS).copy
-    plain, plain_rejects = decoder().from_objects(records, *arguments)
-    events, rejects = decoder().decode([json.dumps(record).encode() for record in records], *arguments)
+    keys, times = [b"key"] * 300, np.full(300, NOW_MS).copy
+    plain, plain_rejects = decoder().from_objects(records, keys, times)
+    events, rejects = decoder().decode([json.dumps(record).encode() for record in records], keys.copy, times)
     assert rows(plain) == rows(events)
     assert [(at, r.reason) for at, r in plain_rejects] == [(at, r.reason) for at, r in rejects]

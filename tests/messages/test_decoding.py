@@ -63,7 +63,7 @@ def test_a_bad_message_is_told_why_and_harms_no_other(message, reason):
 def test_input_at_the_limits_is_read():
     messages = [nested(MAX_DEPTH), {"value": 1, "other": "[" * 999}, [{"value": 1}] * MAX_EVENTS]
     events, rejects = decoder().decode(
-        [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages], [b"k"] * 3, np.ones(3).copy
+        [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages], ([b"k"] * 3).copy, np.ones(3).copy
     )
     assert (len(events), rejects) == (MAX_EVENTS + 2, [])
 
@@ -92,7 +92,7 @@ def test_kafka_supplies_what_is_left_out_and_only_that():
     found, rejects = decode(decoder(), [GOOD, {"value": 1}], key=b"\xff")
     assert len(found) == len(rejects) == 1
     assert reasons(decode(decoder(stream="sensor"), [GOOD])[1]) == ["stream (sensor): Field required"]
-    events, _ = decoder().decode([json.dumps(GOOD).encode()], [None], pytest.fail)
+    events, _ = decoder().decode([json.dumps(GOOD).encode()], [None].copy, pytest.fail)
     assert len(events) == 1
 
 

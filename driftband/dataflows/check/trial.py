@@ -65,7 +65,7 @@ def _try(settings: Settings, sides: dict[str, list[Side]], samples: dict[str, Sa
     trial = Trial()
     for topic, sample in samples.items():
         decoder = Decoder(settings, sides[topic])
-        trial.events[topic], rejects = decoder.decode(sample.values, sample.keys, sample.timestamps.copy)
+        trial.events[topic], rejects = decoder.decode(sample.values, sample.keys.copy, sample.timestamps.copy)
         trial.rejects[topic] = [reject for _, reject in rejects]
     events = Events.concat(list(trial.events.values()))
     if len(events):

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from itertools import compress, pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
@@ -10,7 +10,6 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.scan import LOST, raise_if_lasting
-from driftband.dataflows.kafka.sharing import SharedTexts
 from driftband.errors import RegistryUnavailable
 from driftband.operators.merge import ENOUGH, Backlog
 from driftband.schemas.batches import Events, Source, objects
@@ -70,7 +69,6 @@ class TopicReader:
         self.consumer = clients.consumer()
         self.consumer.assign([TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions])
         self._messages_a_read, self._emptied = 64, False
-        self._streams, self._ids = SharedTexts(), SharedTexts()
         self._pause_at = max(_ROWS_HELD // len(partitions), 4 * ENOUGH)
 
     def read_if_needed(self) -> bool:
@@ -100,9 +98,9 @@ class TopicReader:
         if not messages:
             return False
         ends = []
-        if any(errors := list(map(Message.error, messages))):
-            ends = [message for message in compress(messages, errors) if self._is_end(message)]
-            messages = [message for message, error in zip(messages, errors, strict=True) if error is None]
+        if errors := list(filter(Message.error, messages)):
+            ends = list(filter(self._is_end, errors))
+            messages = list(filterfalse(Message.error, messages))
         if messages:
             self._distribute(messages)
         for message in ends:
@@ -144,7 +142,6 @@ class TopicReader:
         places = events.position << PLACE_BITS
         if (origin[1:] == origin[:-1]).any():
             places += np.arange(len(origin)) - origin.searchsorted(origin)
-        events.stream, events.id = self._streams(events.stream), self._ids(events.id)
         # The consumer gives each partition's messages in runs.
         edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
         for last, (start, stop) in zip(edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True):
@@ -163,7 +160,7 @@ class TopicReader:
 
         try:
             return self._decoder.decode(
-                list(map(Message.value, messages)), list(map(Message.key, messages)), timestamps
+                list(map(Message.value, messages)), lambda: list(map(Message.key, messages)), timestamps
             )
         except RegistryUnavailable:
             time.sleep(1)

@@ -10,14 +10,15 @@ import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
 from driftband.schemas.batches import NS_PER_MS, Columns, Results
+from driftband.schemas.texts import Texts
 
 _FLUSH_ROWS = 4_096
 _FLUSH_BATCHES = 64
 
 
-def hashes(streams: np.ndarray) -> np.ndarray:
+def hashes(streams: Texts | list[str]) -> np.ndarray:
     """Rows name their stream by hash, so that no table of names has to be kept or evicted from."""
-    return np.fromiter(map(hash, streams.tolist()), np.int64, len(streams))
+    return Texts.of(streams).hashes().view(np.int64)
 
 
 class _Variant(NamedTuple):
@@ -69,7 +70,8 @@ class History:
             for batch in results.outcomes:
                 self._pending.append(_Queued(hashes(batch.stream), *_copied_columns(batch)))
                 self._pending_rows += len(batch.ts)
-            self._fired += [hash(a.stream) ^ a.ts for a in results.alerts if a.state == "firing"]
+            if fired := [alert for alert in results.alerts if alert.state == "firing"]:
+                self._fired += (hashes([alert.stream for alert in fired]) ^ [alert.ts for alert in fired]).tolist()
             self._streams[results.shard] = results.books.streams
             if self._pending_rows >= _FLUSH_ROWS or len(self._pending) >= _FLUSH_BATCHES:
                 self._flush()
@@ -79,7 +81,7 @@ class History:
         with self._lock:
             self._flush()
             rows = self._rows[: self._used]
-            return rows.copy() if stream is None else rows[rows["stream"] == hash(stream)]
+            return rows.copy() if stream is None else rows[rows["stream"] == hashes([stream])]
 
     def series(self, rows: np.ndarray) -> list[dict[str, Any]]:
         """One stream's rows as the page draws them: columns for each model, horizon and level."""

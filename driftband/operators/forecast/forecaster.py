@@ -9,11 +9,10 @@ from driftband.errors import UserError
 from driftband.operators.arrays import grown
 from driftband.operators.forecast.kernel import STREAM, Model, advance
 from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
-from driftband.operators.join.hashing import hash_texts
 from driftband.schemas.batches import NO_TIME, Events, objects
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.forecast import ForecastSettings
-from driftband.schemas.times import LAST_TIME, horizons_ahead, time_ids
+from driftband.schemas.times import LAST_TIME, horizons_ahead, numbered, time_ids
 
 
 class Forecaster:
@@ -86,15 +85,15 @@ class Forecaster:
             expanded.target_ts = _filled(expanded.target_ts, len(origins), NO_TIME, np.int64)
             targets = np.minimum(events.ts[readings, None], LAST_TIME - self._horizons) + self._horizons
             expanded.target_ts[made], expanded.id_given[made] = targets, False
-            expanded.id[made.ravel()] = time_ids(targets.ravel())
+            expanded.id = expanded.id.replaced(made.ravel(), time_ids(targets.ravel()))
         else:
             expanded.pair = _filled(expanded.pair, len(origins), 0, np.uint64)
             if repeated is not None:
                 expanded.pair |= repeated[origins]
             expanded.pair[kept] = numbers
             if len(tied := np.flatnonzero((ties > 1) & ~events.id_given[readings])):
-                ids = map("{}#{}".format, events.id[readings[tied]], ties[tied].tolist())
-                expanded.id[made[tied]] = objects(ids)[:, None]
+                ids = numbered(events.id[readings[tied]], ties[tied])
+                expanded.id = expanded.id.replaced(made[tied].ravel(), ids.repeat(count))
             expanded.pair[made] = numbers[:, None] + self._horizons.astype(np.uint64)
         if count > 1:
             expanded.horizon = _filled(expanded.horizon, len(origins), None, object)
@@ -107,7 +106,7 @@ class Forecaster:
             return None
         self._recent = grown(self._recent, self._used)
         slots = slots[is_reading].astype(np.int64)
-        keys = hash_texts(events.id[is_reading]).view(np.int64) * events.id_given[is_reading]
+        keys = events.id[is_reading].hashes().view(np.int64) * events.id_given[is_reading]
         found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
         find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
         repeated[is_reading] = found

@@ -7,7 +7,6 @@ import numpy as np
 
 from driftband.operators.arrays import Pool, grown
 from driftband.operators.join import matching, shedding
-from driftband.operators.join.hashing import hash_texts
 from driftband.operators.join.ledger import EVICTED, SHED, Ledger, discard_all
 from driftband.operators.join.matching import FOREVER, Rows, Terms
 from driftband.operators.join.store import (
@@ -22,7 +21,7 @@ from driftband.operators.join.store import (
     Store,
     rehash,
 )
-from driftband.schemas.batches import NO_TIME, Books, Events
+from driftband.schemas.batches import NO_TIME, Books, Events, given
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.pipeline import JoinSettings
 
@@ -151,10 +150,10 @@ class Join:
     def _rows(self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray) -> Rows:
         by_time, unique, time = np.full(len(events), self._by_time), events.id_given, events.ts
         if events.pair is None:
-            keys = hash_texts(events.id)
+            keys = events.id.hashes()
         else:
             paired = events.pair != 0
-            keys = events.pair if paired.all() else np.where(paired, events.pair, hash_texts(events.id))
+            keys = events.pair if paired.all() else np.where(paired, events.pair, events.id.hashes())
             by_time, unique = by_time & ~paired, unique | paired
         if self._by_time:
             target = np.minimum(events.ts, FOREVER - self._ahead) + self._ahead
@@ -181,8 +180,8 @@ class Join:
         """A price written as text is a class too, until its stream is known to predict numbers."""
         known = self.store.streams
         needed = np.flatnonzero(known["wants_classes"][streams] | ~known["wants_numbers"][streams])
-        given = needed[np.not_equal(classes[needed], None)]  # type: ignore[call-overload]
-        self._classes.update(zip(records[given].tolist(), classes[given].tolist(), strict=True))
+        kept = needed[given(classes[needed])]
+        self._classes.update(zip(records[kept].tolist(), classes[kept].tolist(), strict=True))
 
     def _keep_limits(self) -> None:
         store, totals = self.store, self.store.totals[0]

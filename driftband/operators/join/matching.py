@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import inlined, kernel, prefetch
-from driftband.operators.join.hashing import mix
+from driftband.jit import inlined, kernel, mix, prefetch
 from driftband.operators.join.ledger import (
     LABEL_FORGOTTEN,
     NOT_A_NUMBER,

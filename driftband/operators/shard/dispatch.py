@@ -11,6 +11,7 @@ from driftband.operators.shard.track import Echo, Track
 from driftband.operators.shard.waiting import Waiting
 from driftband.operators.steps import Steps
 from driftband.schemas.batches import Events, Results
+from driftband.schemas.texts import Texts
 
 
 @dataclass
@@ -54,8 +55,8 @@ class Dispatcher:
             self.tally.add(self.series.table["stream"][track.series[slots]], track.levels[0], judged)
             results.alerts += track.monitors.observe(slots, events.ts[rows], judged, self.series.namer(track))
 
-    def _echo(self, tickets: np.ndarray, streams: np.ndarray) -> Echo:
-        echo = {"stream": streams, "id": self.waiting.ids[tickets]}
+    def _echo(self, tickets: np.ndarray, streams: Texts) -> Echo:
+        echo: Echo = {"stream": streams, "id": self.waiting.ids[tickets]}
         if self.waiting.carried is not None:
             echo["carried"] = self.waiting.carried[tickets]
         return echo | self.series.variants(self.waiting.series[tickets])

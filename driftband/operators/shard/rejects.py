@@ -32,11 +32,11 @@ def reject_row(events: Events, row: int, reason: str) -> Reject:
     return Reject(reason=reason, stream=fields["stream"], record=text, **place)
 
 
-def report_drops(drops: np.ndarray, streams: np.ndarray, ids: np.ndarray) -> list[Reject]:
+def report_drops(drops: np.ndarray, streams: np.ndarray, ids: list[str]) -> list[Reject]:
     """One reject for each stream, side and cause: with sampled labels, most predictions end here."""
     groups = defaultdict(list)
     keys = zip(*(drops[name].tolist() for name in ("stream", "is_label", "cause")), strict=True)
-    for key, dropped in zip(keys, ids[drops["ticket"]].tolist(), strict=True):
+    for key, dropped in zip(keys, ids, strict=True):
         groups[key].append(dropped)
     return [
         Reject(

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftband.operators.join.hashing import hash_texts
 from driftband.schemas.batches import Events
 
-SHARDS = 8
+SHARDS = 8  # a power of two
 # Bytewax sends a key to worker `SipHash(key) mod workers`. Key `i` hashes to `i` modulo 840, which every worker
 # count up to 8 divides, so shard `i` always runs on worker `i mod workers`.
 SHARD_KEYS = (
@@ -24,7 +23,7 @@ SHARD_KEYS = (
 
 def route(events: Events, order: np.ndarray | None = None) -> Iterator[tuple[int, Events]]:
     """Split a batch by shard, with its rows in `order` or as they are."""
-    shards = (hash_texts(events.stream) % np.uint64(SHARDS)).astype(np.uint8)
+    shards = (events.stream.hashes() & np.uint64(SHARDS - 1)).astype(np.uint8)
     rows = np.argsort(shards, kind="stable") if order is None else order[np.argsort(shards[order], kind="stable")]
     start = 0
     for shard, count in enumerate(np.bincount(shards).tolist()):

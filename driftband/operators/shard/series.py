@@ -49,7 +49,8 @@ class SeriesTable:
         by_rule = [shapes(events, rule) for rule in self._rules.values()]
         chosen = by_rule[0]
         if any((other != chosen).any() for other in by_rule[1:]):
-            chosen = np.array(by_rule)[self._rule_numbers(events.stream.tolist()), np.arange(len(events))]
+            names, numbers = events.stream.distinct()
+            chosen = np.array(by_rule)[self._rule_numbers(names.tolist())[numbers], np.arange(len(events))]
         return np.where(events.is_label, 0, chosen)
 
     def open_streams(self, streams: np.ndarray) -> None:

@@ -138,10 +138,12 @@ class Shard:
             results.rejects += [reject_row(events, row, shape_problem(shape[row])) for row in unfit]
             self._join.count_rejected_predictions(len(unfit))
             events, shape = events.take(shape >= 0), shape[shape >= 0]
-        streams, new = self._streams.find(events.stream.tolist())
+        names, numbers = events.stream.distinct()
+        slots, new = self._streams.find(names.tolist())
         if len(new):
             self._open(new, known={})
-        self._streams.touch(streams)
+        self._streams.touch(slots)
+        streams = slots[numbers]
         if self._forecaster:
             events, streams = self._forecaster.expand(events, streams)
             shape = np.zeros(len(events), np.int8)

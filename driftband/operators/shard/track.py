@@ -12,7 +12,13 @@ from driftband.schemas.batches import Intervals, Outcomes
 from driftband.schemas.settings.alerts import AlertSettings
 from driftband.schemas.settings.calibration import Rule
 
-Echo = dict[str, np.ndarray]  # columns of the input that the output repeats
+Echo = dict[str, Any]  # columns of the input that the output repeats
+
+
+def _flat(column: Any, levels: int) -> Any:
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        return column.ravel()
+    return column if levels == 1 else column.repeat(levels)
 
 
 class Track:
@@ -47,7 +53,7 @@ class Track:
     def _by_level(self, columns: Echo) -> Echo:
         """One row for each level of each row."""
         count = len(self.levels)
-        flat = {name: c.ravel() if c.ndim > 1 or count == 1 else c.repeat(count) for name, c in columns.items()}
+        flat = {name: _flat(column, count) for name, column in columns.items()}
         return flat | {"level": self.levels[None].repeat(len(columns["id"]), 0).ravel()}
 
     def snapshot(self) -> dict[str, Any]:

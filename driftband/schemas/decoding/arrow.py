@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from driftband.schemas.batches import NO_TIME, objects
 from driftband.schemas.decoding.arrow_ipc import LISTS, load_table
@@ -15,6 +14,7 @@ from driftband.schemas.decoding.parser import Messages, Parser, as_json, attempt
 from driftband.schemas.decoding.tables import WHOLE_MESSAGE, Checked, Column, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.formats import InputSettings
+from driftband.schemas.texts import Texts
 from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -61,11 +61,7 @@ class ArrowTable(Table):
         if not path or path[0] not in self.source.schema.names:
             return None
         column = self._column(self.source.column(path[0]), path[1:])
-        if column is None or self.records is None:
-            return column
-        if isinstance(column.values, np.ndarray):
-            return Column(column.values[self.records], column.kinds)
-        return Column.scan(list(map(column.values.__getitem__, self.records.tolist())))
+        return column if column is None or self.records is None else column.take(self.records)
 
     def _column(self, array: Any, path: Path) -> Column | None:
         kind = array.type
@@ -86,9 +82,12 @@ class ArrowTable(Table):
             return Column(array.to_numpy().astype(np.int64), {int})
         if kind not in _TEXT:
             return Column.scan(_as_objects(array))
-        sizes = pc.binary_length(array := array.cast(pa.large_string())).to_numpy()
-        checked = sizes.min() > 0 and sizes.max() <= MAX_NAME
-        return Column(array.to_numpy().tolist(), {Checked if checked else str})
+        array = array.cast(pa.large_string()).combine_chunks()
+        _, offsets, content = array.buffers()
+        edges = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
+        if (sizes := np.diff(edges)).min() == 0 or sizes.max() > MAX_NAME:
+            return Column(array.to_pylist(), {str})
+        return Column(Texts.of_utf8(content[edges[0] : edges[-1]], sizes), {Checked})
 
     def _instants(self, array: Any) -> Column:
         unit, numbers = UNITS[array.type.unit], array.cast(pa.int64()).fill_null(0).to_numpy()
@@ -112,7 +111,9 @@ class ArrowParser(Parser):
         origins = without(messages.origins, errors).tolist()
         for _, run in groupby(zip(origins, loaded, strict=True), lambda pair: pair[1].schema):
             index, parts = zip(*run, strict=True)
-            tables.append(ArrowTable(pa.concat_tables(parts), self._times, *spread(np.array(index), parts)))
+            tables.append(
+                ArrowTable(pa.concat_tables(parts), self._times, *spread(np.array(index), list(map(len, parts))))
+            )
         return tables
 
     def load(self, message: bytes) -> Any:

@@ -7,9 +7,8 @@ from typing import Any
 
 import fastavro
 
-from driftband.schemas.decoding.json import PREFIX_BYTES
 from driftband.schemas.decoding.mapping import scaled
-from driftband.schemas.decoding.parser import UnreadableError
+from driftband.schemas.decoding.parser import PREFIX_BYTES, UnreadableError
 from driftband.schemas.times import Nanoseconds
 
 # fastavro's own readers make datetimes and Decimals, which are slow, and stop at microseconds.

@@ -1,5 +1,6 @@
 """Raw columns to typed ones. The usual kinds go through numpy, and all others through the event's model."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from functools import cache
@@ -10,11 +11,12 @@ import msgspec
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
-from driftband.schemas.batches import NO_TIME, objects
+from driftband.schemas.batches import BLANK, NO_TIME, given, objects
 from driftband.schemas.decoding.tables import NULL, Checked, Column
 from driftband.schemas.events import Label, Prediction, Shares
 from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
-from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule, integer_texts
+from driftband.schemas.texts import Texts
+from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule
 
 _INVALID = object()
 _FEW = 100  # rows for which the model is as quick as sorting out the nulls
@@ -26,7 +28,7 @@ _NUMBERS, _TEXTS = {int, float}, {str, Checked}
 class Typed(NamedTuple):
     """A column with blanks where a value is absent or invalid. A mask is `None` when no row is in it."""
 
-    values: np.ndarray
+    values: Any  # an array; names may be `Texts`
     invalid: np.ndarray | None = None
     absent: np.ndarray | None = None
 
@@ -61,7 +63,7 @@ def problem(model: type[BaseModel], field: str, value: Any, times: TimeRule) -> 
 
 def by_model(column: Column, field: str, model: type[BaseModel] = Prediction) -> Typed:
     values = objects(_validator(model, field)(column.as_list()), len(column.values))
-    absent = _some(np.equal(values, None)) if NULL in column.kinds else None  # type: ignore[call-overload]
+    absent = _some(~given(values)) if NULL in column.kinds else None
     if (invalid := _some(values == _INVALID)) is not None:
         values[invalid] = None
     return Typed(values, invalid, absent)
@@ -79,12 +81,13 @@ def _are_names(texts: list[str]) -> bool:
 
 
 def names(column: Column) -> Typed:
-    if column.kinds == {Checked} or (column.kinds <= _TEXTS and _are_names(column.values)):
-        return Typed(_array(column.values, object))
+    if isinstance(column.values, Texts):
+        return Typed(column.values)
+    if column.kinds == {str} and _are_names(column.values):
+        return Typed(Texts.of(column.values))
     if column.kinds == {int}:
-        integers = column.as_list()
-        if max(integers) < 2**64 and min(integers) > -(2**64):
-            return Typed(_array(integer_texts(integers), object))
+        with contextlib.suppress(OverflowError):
+            return Typed(Texts.of_integers(_array(column.values, np.int64)))
     return by_model(column, "id")
 
 
@@ -101,7 +104,7 @@ def numbers(column: Column, field: str = "value") -> Typed:
         if column.kinds <= _NUMBERS:
             values = _array(column.values, np.float64)
         elif column.kinds <= _NUMBERS | _TEXTS:
-            values = _floats(column.values)
+            values = _floats(column.as_list())
         else:
             raise ValueError
     except (ValueError, OverflowError):
@@ -126,14 +129,14 @@ def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
     if column.kinds <= _NUMBERS:
         return numbers(column), None
     if column.kinds <= _TEXTS:
-        typed, texts = names(column), column.values
+        typed, texts = names(column), column.as_list()
         try:
             values = _floats(texts)
             values[np.abs(values) > MAX_NUMBER] = np.nan
         except ValueError:
             known = {text: _number_in(text) for text in set(texts)}
             values = np.fromiter(map(known.__getitem__, texts), np.float64, len(texts))
-        return typed._replace(values=values), typed.values
+        return typed._replace(values=values), objects(texts, len(texts)) if typed.invalid is None else typed.values
     typed = by_model(column, "value", Label)
     values = np.fromiter(map(_number_in, typed.values), np.float64, len(typed.values))
     classes = objects(None if type(truth) is float else truth for truth in typed.values)
@@ -153,7 +156,7 @@ def _is_huge(horizon: Any) -> bool:
 
 
 def probabilities(column: Column) -> Typed:
-    rows = column.values
+    rows = column.as_list()
     if column.kinds == {list} and max(map(len, rows)) <= MAX_CLASSES:
         rows = [dict(zip(_CLASS_NUMBERS, row, strict=False)) for row in rows]
     try:
@@ -169,16 +172,19 @@ def convert(column: Column, field: str, rule: TimeRule) -> Typed:
     """Any field of a prediction."""
     if NULL in column.kinds and len(column.values) > _FEW:
         present = column.present()
-        given = Column(list(compress(column.values, present.tobytes())), column.kinds - {NULL})
-        values, invalid, _ = convert(given, field, rule)
-        blank = {"f": np.nan, "i": NO_TIME, "O": None}[values.dtype.kind]
+        filled = Column(list(compress(column.values, present.tobytes())), column.kinds - {NULL})
+        values, invalid, _ = convert(filled, field, rule)
+        blank = BLANK[values.dtype.kind]
         return Typed(
             _among(values, present, blank), None if invalid is None else _among(invalid, present, False), ~present
         )
     if field in ("ts", "target_ts"):
         return times(column, rule)
-    if field in ("stream", "id", "model"):
+    if field in ("stream", "id"):
         return names(column)
+    if field == "model":
+        typed = names(column)
+        return typed._replace(values=np.asarray(typed.values))
     if field in ("horizon", "probs"):
         return horizons(column) if field == "horizon" else probabilities(column)
     return numbers(column, field)
@@ -196,7 +202,7 @@ def times(column: Column, rule: TimeRule) -> Typed:
         if kinds in ({int}, {float}):
             values = rule.from_numbers(_array(column.values, np.int64 if int in kinds else np.float64))
         elif kinds <= _TEXTS:
-            values = rule.from_text(column.values)
+            values = rule.from_text(column.as_list())
         elif kinds == {np.datetime64} and isinstance(column.values, np.ndarray):
             values = column.values.view(np.int64)
         elif kinds == {Nanoseconds} and max(map(abs, column.values)) < LAST_TIME:

@@ -41,18 +41,18 @@ class Decoder:
         self.parser = _parser(settings, self._input, paths)
 
     def decode(
-        self, values: list[bytes | None], keys: list[bytes | None], timestamps: Callable[[], np.ndarray]
+        self, values: list[bytes | None], keys: Callable[[], list[bytes | None]], timestamps: Callable[[], np.ndarray]
     ) -> Decoded:
         """`Events.position`, and the number beside a reject, is the message's index in `values`.
 
-        `timestamps` gives Kafka's, in milliseconds or -1, and is called only if a record needs one.
+        `keys` and `timestamps` are called only if a record needs one. Timestamps are milliseconds, or -1.
         Raises `RegistryUnavailable`, after which the same call may be made again.
         """
         refusals: list[Refusal] = []
         messages = self._admit(values, refusals)
         tables = self.parser.parse(messages, refusals) if messages.values else []
         envelopes = Envelopes(keys, timestamps, self.parser.read_keys)
-        return _finish(self._read(tables, envelopes, refusals, self.parser), refusals, values, self.parser)
+        return _finish(self._read(tables, envelopes, refusals), refusals, values, self.parser)
 
     def from_objects(
         self,
@@ -63,13 +63,13 @@ class Decoder:
         """The same for dicts and pydantic models."""
         refusals: list[Refusal] = []
         table = self._objects.tabulate(items, np.arange(len(items)), refusals)
-        events = self._read([table], Envelopes(keys, timestamps), refusals, self._objects)
+        events = self._read([table], Envelopes(None if keys is None else lambda: keys, timestamps), refusals)
         return _finish(events, refusals, items, self._objects)
 
     def from_table(self, table: Table, envelopes: Envelopes) -> tuple[Events, list[Refusal]]:
         """The same for records that are already in columns."""
         refusals: list[Refusal] = []
-        return self._read([table], envelopes, refusals, self._objects), refusals
+        return self._read([table], envelopes, refusals), refusals
 
     def _admit(self, values: list[Any], refusals: list[Refusal]) -> Messages:
         """Turn away, unparsed, what is empty or too large."""
@@ -83,16 +83,14 @@ class Decoder:
             refusals.append(Refusal(at, WHOLE_MESSAGE, reason))
         return Messages(list(compress(values, admitted.tobytes())), np.flatnonzero(admitted), sizes[admitted])
 
-    def _read(self, tables: list[Table], envelopes: Envelopes, refusals: list[Refusal], by: Parser) -> Events:
+    def _read(self, tables: list[Table], envelopes: Envelopes, refusals: list[Refusal]) -> Events:
         parts: list[tuple[Events, np.ndarray | None]] = []
         for table in filter(len, tables):
-            before = len(refusals)
             for reader, own in self._share(table, envelopes, refusals):
                 events, elements, refused = reader.read(own, envelopes)
                 refusals += refused
                 if len(events):
                     parts.append((events, elements))
-            by.learn(table, refusals[before:])
         if not parts:
             return Events.empty()
         if len(parts) == 1 and not self._has_series:

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from driftband.schemas.decoding.nesting import crowded, too_deep
 from driftband.schemas.decoding.parser import (
+    PREFIX_BYTES,
     TOO_MANY,
     Messages,
     Parser,
@@ -20,12 +21,13 @@ from driftband.schemas.decoding.parser import (
     spread,
     without,
 )
-from driftband.schemas.decoding.shapes import Shape, StructTable, fits_a_struct, loose_type
+from driftband.schemas.decoding.scanning import stencil
 from driftband.schemas.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_DEPTH, MAX_EVENTS
 from driftband.schemas.settings.formats import InputSettings
 
-PREFIX_BYTES = 5  # a zero, then the schema's id
+_STENCILS_A_BATCH = 3
+_LONGEST_SAMPLE = 16_384
 _raw_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -66,23 +68,26 @@ def load_json(message: bytes) -> Any:
     return _parsed(msgspec.json.decode, _shallow(message))
 
 
+def _stencil_from(message: bytes) -> stencil.Stencil | None:
+    text = _unframed(message)
+    try:
+        record = bytes(_raw_elements(text)[0]) if (in_arrays := _is_array(text)) else text
+        if len(record) > _LONGEST_SAMPLE or too_deep(b"[%b]" % record) or type(msgspec.json.decode(record)) is not dict:
+            return None
+    except (ValueError, RecursionError, IndexError):
+        return None
+    return stencil.cut(message[: len(message) - len(text)], record, in_arrays)
+
+
 class JsonParser(Parser):
-    """Tries all messages in the expected shape, then takes what did not fit apart, a record at a time."""
+    """Reads what it can through stencils, the rest through msgspec, and takes apart what that refuses."""
 
     def __init__(self, settings: InputSettings, paths: Collection[Path]) -> None:
         super().__init__(settings, paths)
-        self._shape = Shape(paths) if fits_a_struct(paths) and not settings.each else None
-        self._loosely = msgspec.json.Decoder(loose_type(paths) if self._shape else Any).decode
-        self._expect(self._shape.struct if self._shape else int | float | str | dict if self.bare else dict)
-
-    def _expect(self, record: Any) -> None:
+        record: Any = int | float | str | dict if self.bare else dict
         self._one = msgspec.json.Decoder(record).decode
         self._many = msgspec.json.Decoder(Annotated[list[record], msgspec.Meta(max_length=MAX_EVENTS)]).decode
-
-    def _table(self, records: list[Any], origins: np.ndarray, elements: np.ndarray | None = None) -> Table:
-        if self._shape is None:
-            return ObjectTable(records, origins, elements)
-        return StructTable(self._shape, records, origins, elements)
+        self._stencil: stencil.Stencil | None = None  # that fitted the most of the last batch
 
     def load(self, message: bytes) -> Any:
         return load_json(message)
@@ -90,21 +95,35 @@ class JsonParser(Parser):
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         if self.settings.each:
             return [self.load_all(load_json, messages, refusals)]
+        tables, chosen, most = list[Table](), self._stencil, 0
+        for _ in range(_STENCILS_A_BATCH):
+            if (chosen := chosen or _stencil_from(messages.values[len(messages.values) // 2])) is None:
+                break
+            table, unfit = stencil.apply(chosen, messages, self.paths)
+            tables.append(table)
+            if len(table) > most:
+                self._stencil, most = chosen, len(table)
+            if not len(unfit):
+                return tables
+            messages, chosen = messages.take(unfit), None
+        return tables + self._by_library(messages, refusals)
+
+    def _by_library(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         # A topic's messages are mostly alike, so one of them picks what to try. Any that differ will fail it.
         texts = messages.values
         sample = texts[len(texts) // 2]
         if sample[0] == 0:
             texts = [text if text[0] else text[PREFIX_BYTES:] for text in texts]
-        if not (self._shape and self._shape.is_exact) and (suspects := crowded(messages)):
+        if suspects := crowded(messages):
             deep = {at for at in suspects if too_deep(_unframed(messages.values[at]))}
             texts = [b"" if at in deep else text for at, text in enumerate(texts)]
         if arrays := _is_array(_unframed(sample)):
             found, errors = attempt(self._many, texts)
             origins = without(messages.origins, errors)
-            table = self._table(list(chain.from_iterable(found)), *spread(origins, found))
+            table = ObjectTable(list(chain.from_iterable(found)), *spread(origins, list(map(len, found))))
         else:
             found, errors = attempt(self._one, texts)
-            table = self._table(found, without(messages.origins, errors))
+            table = ObjectTable(found, without(messages.origins, errors))
         if not errors:
             return [table]
         return [table, *self._apart(messages.take(np.array(list(errors))), arrays, refusals)]
@@ -124,24 +143,15 @@ class JsonParser(Parser):
                     retry |= text is not message
             except UnreadableError as error:
                 refusals.append(Refusal(origin, WHOLE_MESSAGE, str(error)))
-        tables, where = [], np.array(places, np.int64).reshape(-1, 2)
+        tables, where = list[Table](), np.array(places, np.int64).reshape(-1, 2)
         if retry:
             found, errors = attempt(self._one, texts)
-            tables.append(self._table(found, *np.delete(where, list(errors), 0).T))
+            tables.append(ObjectTable(found, *np.delete(where, list(errors), 0).T))
             texts, where = [texts[at] for at in errors], where[list(errors)]
-        found, errors = attempt(partial(_parsed, self._loosely), texts)
+        found, errors = attempt(partial(_parsed, msgspec.json.decode), texts)
         refusals += (Refusal(*where[at].tolist(), reason=str(error)) for at, error in errors.items())  # type: ignore[misc]
         loose = ObjectTable(found, *np.delete(where, list(errors), 0).T)
         return [*tables, self.only_records(loose, refusals)]
-
-    def learn(self, table: Table, refusals: list[Refusal]) -> None:
-        if self._shape is None or not isinstance(table, ObjectTable) or table.element is None:
-            return
-        refused = {refusal[:2] for refusal in refusals}
-        places = zip(table.message.tolist(), table.element.tolist(), strict=True)
-        valid = [row for row, place in enumerate(places) if place not in refused]
-        if valid and self._shape.learn(table.take(np.array(valid))):
-            self._expect(self._shape.struct)
 
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
         if self.settings.each:

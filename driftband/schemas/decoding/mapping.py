@@ -71,7 +71,7 @@ class Mapping:
                 return Column.scan([_connect_decimal(value, scale) for value in column.as_list()])
             return column
         if source == KEY and envelopes.keys is not None:
-            return _key_column(envelopes.read_keys(list(map(envelopes.keys.__getitem__, table.message.tolist()))))
+            return _key_column(envelopes.read_keys(list(map(envelopes.keys().__getitem__, table.message.tolist()))))
         if source == TIMESTAMP and envelopes.timestamps is not None:
             millis = np.asarray(envelopes.timestamps(), np.int64)[table.message]
             known = (millis >= 0) & (millis < LAST_TIME // NS_PER_MS)

@@ -12,6 +12,7 @@ from driftband.schemas.limits import MAX_EVENTS, MAX_EXPANDED_BYTES
 from driftband.schemas.settings.formats import InputSettings, split_path
 
 _FEW = 16
+PREFIX_BYTES = 5  # of a message written through the Schema Registry: a zero, then the schema's id
 TOO_MANY = f"the message holds more than {MAX_EVENTS} events"
 SWOLLEN = f"the message would expand to more than {MAX_EXPANDED_BYTES} bytes"
 
@@ -36,6 +37,13 @@ def as_json(record: Any) -> bytes:
         return b"(cannot be written as JSON)"
 
 
+def is_utf8(text: bytes | bytearray) -> bool:
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
+
+
 def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], dict[int, Exception]]:
     """The results, and the errors by index. The loop is in C, and resumes after a failure."""
     results: list[Any] = []
@@ -53,9 +61,9 @@ def without(column: np.ndarray, rows: Collection[int]) -> np.ndarray:
     return np.delete(column, list(rows)) if rows else column
 
 
-def spread(origins: np.ndarray, arrays: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """For each element of these arrays, its message and its place there."""
-    counts = np.fromiter(map(len, arrays), np.int64, len(arrays))
+def spread(origins: np.ndarray, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of arrays of these lengths, its message and its place there."""
+    counts = np.asarray(lengths, np.int64)
     return np.repeat(origins, counts), np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
 
 
@@ -63,7 +71,7 @@ class Parser:
     """Tables from plain objects. A format adds the step from bytes."""
 
     def __init__(self, settings: InputSettings, paths: Collection[Path]) -> None:
-        self.settings = settings
+        self.settings, self.paths = settings, paths
         self._each = split_path(settings.each) if settings.each else None
         self.top_names = {path[0] for path in paths if path}
         self.bare = () in paths
@@ -74,9 +82,6 @@ class Parser:
     def load(self, message: Any) -> Any:
         """All of one message as plain objects. Raises `UnreadableError`."""
         return _fields(message)
-
-    def learn(self, table: Table, refusals: list[Refusal]) -> None:
-        """Told which of a table's records were refused, once it has been read."""
 
     def read_keys(self, keys: list[Any]) -> list[Any]:
         return keys
@@ -102,7 +107,7 @@ class Parser:
             except UnreadableError as error:
                 refusals.append(Refusal(int(origins[at]), WHOLE_MESSAGE, str(error)))
                 arrays.append([])
-        rows, elements = spread(np.arange(len(objects)), arrays)
+        rows, elements = spread(np.arange(len(objects)), list(map(len, arrays)))
         elements[single[rows]] = WHOLE_MESSAGE
         records = [record for array in arrays for record in array]
         return self.only_records(ObjectTable(records, origins[rows], elements), refusals)

@@ -9,8 +9,7 @@ import confluent_kafka.schema_registry.protobuf  # noqa: F401 (loads the types t
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from driftband.schemas.decoding.json import PREFIX_BYTES
-from driftband.schemas.decoding.parser import UnreadableError
+from driftband.schemas.decoding.parser import PREFIX_BYTES, UnreadableError
 from driftband.schemas.times import Nanoseconds
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events, objects
+from driftband.schemas.batches import NO_TIME, Events, given, objects
 from driftband.schemas.decoding import columns
 from driftband.schemas.decoding.carry import UNFIT_TO_CARRY, carried
 from driftband.schemas.decoding.columns import Typed
@@ -64,9 +64,9 @@ class _Reading:
         if self.settings.carry:
             found["carried"], unfit = carried(self.mapping, self.table, self.envelopes)
             self._flaw(unfit, UNFIT_TO_CARRY)
-        ids, given = self._ids(ts, found.get("target_ts"))
+        ids, id_given = self._ids(ts, found.get("target_ts"))
         is_label = np.full(self.size, self.reader.is_label)
-        events = Events(is_label, stream, ids, given, ts, value, self.table.message, **found)
+        events = Events(is_label, stream, ids, id_given, ts, value, self.table.message, **found)
         if not self.flaws:
             return events, self.table.element, []
         bad = np.logical_or.reduce([rows for rows, _ in self.flaws])
@@ -135,7 +135,7 @@ class _Reading:
     def _forecasts(self, found: dict[str, np.ndarray]) -> np.ndarray:
         column, lacks_probs = self.value, np.True_
         if "probs" in found:
-            lacks_probs = np.equal(found["probs"], None)  # type: ignore[call-overload]
+            lacks_probs = ~given(found["probs"])
             pairs = zip(column.as_list(), lacks_probs.tolist(), strict=True) if column else ()
             column = Column.scan([value if lacks or type(value) is not str else None for value, lacks in pairs])
         typed = self._typed("value", None, column)

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence, Set
 from copy import copy
 from itertools import repeat
-from operator import is_not
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from driftband.schemas.batches import given
 from driftband.schemas.times import Nanoseconds
 
 Path = tuple[str, ...]
@@ -30,13 +30,18 @@ class Checked:
 
 
 class Column(NamedTuple):
-    values: Any  # a list, or an array when the kinds are {int}, {float} or {np.datetime64}
-    kinds: Set[type]  # every value has one of these types; a float column may name `int` and hold none
+    values: Any  # a list; an array of {int}, {float} or {np.datetime64}; `Texts` of {Checked}
+    kinds: Set[type]  # every value has one of these types
 
     @classmethod
     def scan(cls, values: list[Any]) -> "Column | None":
         kinds = set(map(type, values))
         return None if kinds <= {NULL} else cls(values, kinds)
+
+    def take(self, rows: np.ndarray) -> "Column | None":
+        if isinstance(self.values, list):
+            return Column.scan(list(map(self.values.__getitem__, rows.tolist())))
+        return Column(self.values[rows], self.kinds)
 
     def as_list(self) -> list[Any]:
         if isinstance(self.values, list):
@@ -48,7 +53,7 @@ class Column(NamedTuple):
     def present(self) -> np.ndarray:
         if NULL not in self.kinds:
             return np.ones(len(self.values), bool)
-        return np.frombuffer(bytes(map(is_not, self.values, repeat(None))), bool)
+        return given(self.values)
 
 
 class Table(ABC):
@@ -92,7 +97,7 @@ class ObjectTable(Table):
             try:
                 values = list(map(dict.get, values, repeat(name)))
             except TypeError:
-                values = [_child(value, name) for value in values]
+                values = [child(value, name) for value in values]
         return Column.scan(values)
 
     def _top_names(self) -> set[str]:
@@ -102,7 +107,17 @@ class ObjectTable(Table):
         return self._names[1]
 
 
-def _child(value: Any, name: str) -> Any:
+class ColumnTable(Table):
+    """Records that are already in columns, by path."""
+
+    def column(self, path: Path) -> Column | None:
+        return self.records.get(path)
+
+    def _pick(self, rows: np.ndarray) -> Any:
+        return {path: column and column.take(rows) for path, column in self.records.items()}
+
+
+def child(value: Any, name: str) -> Any:
     if isinstance(value, dict):
         return value.get(name)
     if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
@@ -113,6 +128,6 @@ def _child(value: Any, name: str) -> Any:
 class Envelopes(NamedTuple):
     """What Kafka gives beside each message."""
 
-    keys: Sequence[Any] | None
+    keys: Callable[[], Sequence[Any]] | None
     timestamps: Callable[[], np.ndarray] | None
     read_keys: Callable[[list[Any]], list[Any]] = list

@@ -30,7 +30,7 @@ def arrow_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
     arrays = [
         pa.nulls(len(batch), field.type)
         if (column := columns.get(field.name)) is None
-        else pa.array(column, field.type, ~np.isfinite(column) if column.dtype == float else None)
+        else pa.array(np.asarray(column), field.type, ~np.isfinite(column) if column.dtype == float else None)
         for field in schema
     ]
     rows = pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -10,7 +10,8 @@ import fastavro
 import numpy as np
 from pydantic import BaseModel
 
-from driftband.schemas.encoding.flat import Batch, flat_fields
+from driftband.schemas.encoding.flat import flat_fields
+from driftband.schemas.encoding.rows import Batch
 from driftband.schemas.layout import Slot, avro_schema, avro_type, layout
 from driftband.schemas.limits import MAX_NAME
 

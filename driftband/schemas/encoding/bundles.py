@@ -1,12 +1,12 @@
 """Many events a message. Each message holds one stream's, so that its key is still the stream."""
 
 from collections.abc import Callable
-from itertools import count, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from driftband.schemas.batches import Intervals, Outcomes
-from driftband.schemas.encoding.rows import json_lines
+from driftband.schemas.encoding.rows import json_rows
 
 # Given a batch, a function that writes the rows from `start` to `stop` as one message.
 Slicer = Callable[[Intervals | Outcomes], Callable[[int, int], bytes]]
@@ -15,17 +15,15 @@ _MAX_ROWS = 1_000
 
 
 def json_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
-    lines = json_lines(batch)
-    starts = [0, *(np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1).tolist()]
-    return lambda start, stop: b"[%b]" % lines[starts[start] : starts[stop] - 1].replace(b"\n", b",")
+    text, ends = json_rows(batch, b",")
+    starts, rows = [0, *ends.tolist()], memoryview(text)
+    return lambda start, stop: b"".join((b"[", rows[starts[start] : starts[stop] - 1], b"]"))
 
 
 def bundle(batch: Intervals | Outcomes, slicer: Slicer) -> tuple[list[str | None], list[bytes]]:
-    first_rows: dict[str, int] = {}
-    groups = np.fromiter(map(first_rows.setdefault, batch.stream.tolist(), count()), np.int64, len(batch))
-    order = np.argsort(groups.astype(np.min_scalar_type(len(batch))), kind="stable")
-    write = slicer(batch.take(order))
-    edges = [*np.searchsorted(groups[order], list(first_rows.values())).tolist(), len(batch)]
+    streams, groups = batch.stream.distinct()
+    write = slicer(batch.take(np.argsort(groups.astype(np.min_scalar_type(len(streams))), kind="stable")))
+    edges = [0, *np.bincount(groups).cumsum().tolist()]
     keys: list[str | None] = []
     values: list[bytes] = []
 
@@ -38,6 +36,6 @@ def bundle(batch: Intervals | Outcomes, slicer: Slicer) -> tuple[list[str | None
             add(stream, start, start + rows // 2)
             add(stream, start + rows // 2, stop)
 
-    for stream, (start, stop) in zip(first_rows, pairwise(edges), strict=True):
+    for stream, (start, stop) in zip(streams, pairwise(edges), strict=True):
         add(stream, start, stop)
     return keys, values

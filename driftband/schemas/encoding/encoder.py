@@ -1,5 +1,6 @@
 """`Results` to Kafka messages."""
 
+import io
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -8,16 +9,17 @@ from pydantic import BaseModel
 
 from driftband.schemas.batches import Intervals, Outcomes, Results
 from driftband.schemas.encoding.bundles import Slicer, bundle, json_slices
-from driftband.schemas.encoding.flat import Batch
-from driftband.schemas.encoding.rows import CACHED_ROWS, json_lines
+from driftband.schemas.encoding.rows import CACHED_ROWS, Batch, json_rows
 from driftband.schemas.extras import needing
 from driftband.schemas.layout import OUTPUTS
 from driftband.schemas.settings import Settings
 
 
 def _json_messages(batch: Batch) -> list[bytes]:
-    # Quicker than encoding each by itself. JSON escapes every newline inside a string.
-    return json_lines(batch).split(b"\n")[:-1]
+    text, ends = json_rows(batch, b"")
+    sizes = ends.copy()
+    sizes[1:] -= ends[:-1]
+    return list(map(io.BytesIO(text).read, sizes.tolist()))
 
 
 class _JsonSchemaWriter:

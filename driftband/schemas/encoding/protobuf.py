@@ -3,11 +3,12 @@
 import base64
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from pydantic import BaseModel
 
-from driftband.schemas.encoding.flat import Batch, flat_fields
-from driftband.schemas.encoding.rows import nullable
+from driftband.schemas.encoding.flat import flat_fields
+from driftband.schemas.encoding.rows import Batch
 from driftband.schemas.layout import layout
 
 _FIRST_MESSAGE = b"\0"  # the wire format's short form of the message indexes [0]
@@ -43,6 +44,6 @@ class ProtobufWriter:
 
     def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
         columns = flat_fields(batch)
-        values = [(nullable(c) if c.dtype == float else c).tolist() for c in columns.values()]
+        values = [(np.where(np.isfinite(c), c, None) if c.dtype == float else c).tolist() for c in columns.values()]
         messages = (self.message(**dict(zip(columns, row, strict=True))) for row in zip(*values, strict=True))
         return [prefix + _FIRST_MESSAGE + one.SerializeToString(deterministic=True) for one in messages]

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from driftband.schemas.batches import objects
-from driftband.schemas.decoding.tables import Checked, Column, Table
+from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Table
 from driftband.schemas.files.blocks import Request, Role
 from driftband.schemas.files.dates import Dates
 from driftband.schemas.files.numbers import Numbers
 from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.files import FileSettings
+from driftband.schemas.texts import Texts
 from driftband.schemas.times import TimeRule
 
 # Names keep these as text: NA is also a region.
@@ -34,14 +34,6 @@ def columns_at(path: tuple[str, ...], names: Sequence[str]) -> list[str]:
         if found and set(found) <= set(names):
             return list(found)
     return [other for other in names if other.startswith(f"{name}.")]
-
-
-class ColumnTable(Table):
-    def column(self, path: tuple[str, ...]) -> Column | None:
-        return self.records.get(path)
-
-    def _pick(self, rows: np.ndarray) -> Any:
-        return {path: column and _taken(column, rows) for path, column in self.records.items()}
 
 
 class Cells:
@@ -86,7 +78,7 @@ class Cells:
         if cells.dtype != pl.String:
             return _plain(cells)
         if role == Role.NAME:
-            return _names(cells, self._untyped)
+            return _plain(_composed(cells) if self._untyped else cells)
         if role in (*_NUMBER_ROLES, Role.CLASS):
             numbers = self._numbers.read(cells)
             if role != Role.NUMBER and (codes := cells.str.contains(_CODE).fill_null(False)).any():
@@ -105,12 +97,6 @@ class Cells:
         if not isinstance(cell, dict):
             return cell
         return {name: _share(share) for name, share in cell.items() if share not in (None, "")} or None
-
-
-def _taken(column: Column, rows: np.ndarray) -> Column | None:
-    if isinstance(column.values, np.ndarray):
-        return Column(column.values[rows], column.kinds)
-    return Column.scan(list(map(column.values.__getitem__, rows.tolist())))
 
 
 def _cells_at(frame: pl.DataFrame, path: tuple[str, ...]) -> pl.Series | None:
@@ -134,7 +120,10 @@ def _plain(cells: pl.Series) -> Column | None:
     if cells.has_nulls() or not (cells.dtype == pl.String or cells.dtype.is_numeric()):
         return Column.scan(cells.to_list())
     if cells.dtype == pl.String:
-        return Column(cells.to_list(), {str})
+        sizes = cells.str.len_bytes().to_numpy().astype(np.int64)
+        if sizes.min() == 0 or sizes.max() > MAX_NAME:
+            return Column(cells.to_list(), {str})
+        return Column(Texts.of_utf8(cells.str.join().cast(pl.Binary).item(), sizes), {Checked})
     if cells.dtype in (pl.Decimal, pl.Int128, pl.UInt64):
         return Column.scan(cells.to_list())
     return Column(cells.to_numpy(), {float if cells.dtype.is_float() else int})
@@ -148,13 +137,9 @@ def _without_points(cells: pl.Series) -> pl.Series:
     return cells
 
 
-def _names(cells: pl.Series, compose_accents: bool) -> Column | None:
-    """Each distinct name becomes one Python string, which is then hashed once."""
-    distinct = cells.unique()
-    names = (distinct.str.normalize("NFC") if compose_accents else distinct).to_list()
-    if not all(name and len(name) <= MAX_NAME for name in names):
-        return _plain(cells.str.normalize("NFC") if compose_accents else cells)
-    return Column(objects(names)[cells.cast(pl.Enum(distinct)).to_physical().to_numpy()], {Checked})
+def _composed(cells: pl.Series) -> pl.Series:
+    """An accent is one character, however the program that saved the file wrote it."""
+    return cells if (cells.str.len_bytes() == cells.str.len_chars()).all() else cells.str.normalize("NFC")
 
 
 def _instants(cells: pl.Series, rule: TimeRule) -> Column | None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from driftband.schemas.batches import Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.times import numbered
 
 _SPREAD = 0x5851F42D4C957F2D  # odd, so that distinct times stay distinct
 
@@ -15,13 +16,14 @@ class Occurrences:
     def mark(self, events: Events) -> None:
         if not len(rows := np.flatnonzero(~(events.is_label | events.id_given))):
             return
-        series = events.stream[rows].tolist()
+        series = events.stream[rows].hashes().view(np.int64)
         if events.model is not None or events.horizon is not None:
             blank = np.full(len(events), None)
             names = (map(str, (blank if c is None else c)[rows].tolist()) for c in (events.model, events.horizon))
-            series = zip(series, *names, strict=True)
+            variants = (0 if variant == ("None", "None") else hash(variant) for variant in zip(*names, strict=True))
+            series += np.fromiter(variants, np.int64, len(rows))
         ts = np.append(self._ts, events.ts[rows])
-        keys = np.append(self._keys, np.fromiter(map(hash, series), np.int64, len(rows)) + events.ts[rows] * _SPREAD)
+        keys = np.append(self._keys, series + events.ts[rows] * _SPREAD)
         counts = np.append(self._counts, np.ones(len(rows), np.int64))
         latest = ts == ts[-1]
         if not np.diff(np.sort(keys)).all():
@@ -31,5 +33,5 @@ class Occurrences:
             counts[order] = totals - np.maximum.accumulate((totals - counts[order]) * starts)
             latest[order] &= np.append(starts[1:], True)
             again = (numbers := counts[len(self._keys) :]) > 1
-            events.id[rows[again]] = objects(map("{}#{}".format, events.id[rows[again]], numbers[again].tolist()))
+            events.id = events.id.replaced(rows[again], numbered(events.id[rows[again]], numbers[again]))
         self._keys, self._counts, self._ts = keys[latest], counts[latest], ts[latest]

@@ -50,7 +50,7 @@ class RowReader:
         return events, self._rejects(block, refused)
 
     def _decode(self, table: Table, refused: _Refused) -> Events:
-        keys = None if self._layout.request.mapping.stream else [_ONE_STREAM] * len(table)
+        keys = None if self._layout.request.mapping.stream else lambda: [_ONE_STREAM] * len(table)
         envelopes = Envelopes(keys, lambda: np.arange(len(table)) + self._rows_before)
         events, refusals = self._decoder.from_table(table, envelopes)
         refused += [(refusal.message, refusal.reason, refusal.stream) for refusal in refusals]

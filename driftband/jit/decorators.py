@@ -1,8 +1,8 @@
-"""The decorator for numba kernels, with a disk cache that cannot go stale.
+"""The decorators for numba kernels, with a disk cache that cannot go stale.
 
 numba checks only a kernel's own file, so it would keep running an old copy of a kernel inlined from another.
-The cache folder is therefore named after all the source in and below the kernel's folder, and a kernel calls
-only kernels found there.
+The cache folder is therefore named after this package and all the source in and below the kernel's folder, and a
+kernel calls only what is found there.
 """
 
 import functools
@@ -14,9 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR")
@@ -27,7 +24,9 @@ _PART = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper":
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    source = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    source = b"".join(
+        path.read_bytes() for path in sorted([*folder.rglob("*.py"), *Path(__file__).parent.glob("*.py")])
+    )
     return hashlib.sha256(source).hexdigest()[:16]
 
 
@@ -59,19 +58,3 @@ def part(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A `part` copied into each caller, for when passing it tuples of arrays costs more than its work."""
     return numba.njit(function, **_PART, forceinline=True)
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the processor's cache. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        offset = context.cast(builder, arguments[1], signature.args[1], numba.intp)
-        address, int32 = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t), cgutils.int32_t
-        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(1), int32(3), int32(1)])  # to write; keep close; data
-        return context.get_dummy_value()
-
-    return numba.void(array, index), generate

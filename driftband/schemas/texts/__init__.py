@@ -1,0 +1,6 @@
+"""Columns of text held as bytes, so that a batch needs no Python object for each row."""
+
+from driftband.schemas.texts.column import NO_TEXTS, Texts
+from driftband.schemas.texts.shelf import Shelf
+
+__all__ = ["NO_TEXTS", "Shelf", "Texts"]

@@ -1,0 +1,98 @@
+"""Columns of text against lists of `str`."""
+
+import json
+import math
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from driftband.schemas.batches import objects
+from driftband.schemas.texts import Shelf, Texts
+from driftband.schemas.texts.objects import json_objects
+
+LETTERS = 'ab,"\\/[]{}: \0\n\t\x1f\x7fé\u2028😀'
+
+
+def some_texts(rng, count, letters=LETTERS):
+    return ["".join(rng.choices(letters, k=rng.choice([0, 1, 2, 2, 30]))) for _ in range(count)]
+
+
+def naive_hash(text):
+    state = 0xCBF29CE484222325
+    for byte in json.dumps(text, ensure_ascii=False).encode()[1:-1]:
+        state = (state ^ byte) * 0x100000001B3 % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ state >> shift) * factor % 2**64
+    return state
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_column_behaves_like_its_strings(seed):
+    rng = random.Random(seed)
+    strings = some_texts(rng, rng.choice([0, 1, 300]), rng.choice([LETTERS, "abé,"]))
+    encoded = [string.encode() for string in strings]
+    for column in (Texts.of(strings), Texts.of_utf8(b"".join(encoded), np.array(list(map(len, encoded)), int))):
+        rows = np.array([rng.randrange(len(strings)) for _ in strings], int)
+        taken, chosen = column[rows], [strings[row] for row in rows]
+        assert list(column) == [column[row] for row in range(len(column))] == strings
+        assert pickle.loads(pickle.dumps(taken)).tolist() == chosen
+        assert Texts.concat([taken, column[::-2], column.repeat(2)[:2]]).tolist() == (
+            chosen + strings[::-2] + strings[:1] * 2
+        )
+        assert taken.hashes().tolist() == list(map(naive_hash, chosen))
+        distinct, numbers = taken.distinct()
+        assert distinct.tolist() == list(dict.fromkeys(chosen))
+        assert distinct[numbers].tolist() == chosen
+        evens = np.arange(0, len(strings), 2)
+        assert column.replaced(evens, taken[evens]).tolist() == [
+            (chosen, strings)[row % 2][row] for row in range(len(strings))
+        ]
+        assert column.tolist() == strings
+
+
+def test_integers_as_text():
+    integers = [0, -1, 42, 2**63 - 1, -(2**63)]
+    assert Texts.of_integers(np.array(integers)).tolist() == list(map(str, integers))
+
+
+def test_a_shelf_keeps_the_latest_text_of_each_place_in_bounded_room():
+    rng, shelf, expected, handed_out = random.Random(0), Shelf(["stored", None]), ["stored", None], []
+    for turn in range(400):
+        expected += [None] * (min(2 + turn, 150) - len(expected))
+        places = rng.sample(range(len(expected)), rng.randint(0, len(expected)))
+        texts = some_texts(rng, len(places))
+        shelf.put(np.array(places, int), Texts.of(texts), len(expected))
+        for place, text in zip(places, texts, strict=True):
+            expected[place] = text
+        handed_out.append((shelf[np.arange(len(expected))], list(expected)))
+    assert all(texts.tolist() == then for texts, then in handed_out)
+    assert len(shelf[:].buffer) < 40_000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_objects_equal_those_of_the_json_library(seed):
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    size = rng.choice([0, 1, 200])
+    floats = np.frombuffer(numbers.bytes(8 * size)).copy()
+    floats[::7] = rng.choice([math.inf, math.nan, -0.0, 5e-324])
+    columns = {
+        "text": Texts.of(some_texts(rng, size)),
+        "float": floats,
+        "integer": numbers.integers(-(2**63), 2**63 - 1, size),
+        "flag": numbers.random(size) < 0.5,
+        "anything": objects(
+            rng.choice([text, [text, []], {text: {"a": [10**30]}}, None]) for text in some_texts(rng, size)
+        ),
+    }
+    omitted = {name: numbers.random(size) < 0.3 for name in ("float", "anything")}
+    text, ends = json_objects(columns, omitted, b"\n")
+    plain = {name: column.tolist() for name, column in columns.items()}
+    plain["float"] = [number if math.isfinite(number) else None for number in plain["float"]]
+    lines = text.tobytes().splitlines(keepends=True)
+    assert np.cumsum(list(map(len, lines))).tolist() == ends.tolist()
+    assert list(map(json.loads, lines)) == [
+        {name: column[row] for name, column in plain.items() if not (name in omitted and omitted[name][row])}
+        for row in range(size)
+    ]
