@@ -61,7 +61,7 @@ def execute(arguments: Namespace) -> None:
         demo.send_traffic(settings, patience, readings=None, pace=0.1, step_ms=100)
         return
 
-    from driftband.dataflows.replay import Recording
+    from driftband.dataflows.recording import Recording, recorded
     from driftband.dataflows.run import run
 
     explain_compilation()
@@ -90,6 +90,8 @@ def execute(arguments: Namespace) -> None:
         )
         Topics(Clients(settings), patience).create(inputs)
         threading.Thread(target=simulate, daemon=True).start()
-        shards = run(settings, patience, observers=[recording.observe, narrator.observe])
+        shards = run(
+            settings, patience, observers=[lambda results: recording.write(recorded(results)), narrator.observe]
+        )
     recording.finish(list(shards.values()))
     print(f"\n{recording.summary}\nreport: {out / 'report.html'}")

@@ -22,17 +22,21 @@ class Summary:
     def books(self) -> Books:
         return sum(self._books.values(), Books(unreadable=self._unreadable))
 
-    def count_unreadable(self, count: int) -> None:
-        self._unreadable += count
+    def count_unreadable(self, rejects: list[Reject]) -> None:
+        self._unreadable += len(rejects)
+        self._count_rejects(rejects)
 
     def observe(self, results: Results) -> None:
         self._books[results.shard] = results.books
         self._intervals += sum(map(len, results.intervals))
-        self._rejects += len(results.rejects)
-        self.first_reject = self.first_reject or next(iter(results.rejects), None)
+        self._count_rejects(results.rejects)
         self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")
         for outcomes in results.outcomes:
             self._count(outcomes)
+
+    def _count_rejects(self, rejects: list[Reject]) -> None:
+        self._rejects += len(rejects)
+        self.first_reject = self.first_reject or next(iter(rejects), None)
 
     def _count(self, outcomes: Outcomes) -> None:
         sizes = widths(outcomes.lower, outcomes.upper, outcomes.classes)

@@ -47,6 +47,11 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
+def long_kernel(function: Callable[..., Any]) -> Any:
+    """A `lean_kernel` that works long enough to be worth letting other threads run meanwhile."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True, nogil=True)
+
+
 def part(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, and that allocates no array.
 

@@ -70,10 +70,15 @@ class Report:
 
 def _fitted(rows: np.ndarray, keys: np.ndarray, room: int) -> np.ndarray:
     """The worst streams, which are the ones that people open, share at least half of the room."""
-    worst = rows[np.isin(rows["stream"], keys[:_STREAMS_IN_DETAIL])]
-    others = rows[np.isin(rows["stream"], keys[_STREAMS_IN_DETAIL:])]
+    worst, others = (_of_streams(rows, some) for some in np.split(keys, [_STREAMS_IN_DETAIL]))
     worst = _thinned(worst, max(room // 2, room - len(others)))
     return np.concatenate([worst, _thinned(others, room - len(worst))])
+
+
+def _of_streams(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Far quicker than `np.isin`, which sorts the rows."""
+    keys, streams = np.sort(keys), rows["stream"]
+    return rows.compress(keys.take(keys.searchsorted(streams), mode="clip") == streams) if len(keys) else rows[:0]
 
 
 def _thinned(rows: np.ndarray, room: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from driftband.errors import RegistryUnavailable
 from driftband.operators.merge import ENOUGH, Backlog
 from driftband.schemas.batches import Events, Source, objects
 from driftband.schemas.decoding import Decoder
+from driftband.schemas.decoding.parser import spread
 from driftband.schemas.notices import Reject
 
 # A row's place is its message's offset, then its index among that message's rows.
@@ -141,7 +142,7 @@ class TopicReader:
         events.position = offsets[origin]
         places = events.position << PLACE_BITS
         if (origin[1:] == origin[:-1]).any():
-            places += np.arange(len(origin)) - origin.searchsorted(origin)
+            places += spread(offsets, np.bincount(origin, minlength=count))[1]
         # The consumer gives each partition's messages in runs.
         edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
         for last, (start, stop) in zip(edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True):

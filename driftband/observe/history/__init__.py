@@ -81,7 +81,7 @@ class History:
         with self._lock:
             self._flush()
             rows = self._rows[: self._used]
-            return rows.copy() if stream is None else rows[rows["stream"] == hashes([stream])]
+            return rows.compress(np.ones(len(rows), bool) if stream is None else rows["stream"] == hashes([stream]))
 
     def series(self, rows: np.ndarray) -> list[dict[str, Any]]:
         """One stream's rows as the page draws them: columns for each model, horizon and level."""

@@ -7,7 +7,7 @@ latest rows, and every row near an alert.
 
 import numpy as np
 
-from driftband.jit import kernel
+from driftband.jit import long_kernel
 
 ROW = np.dtype(
     [
@@ -81,7 +81,7 @@ def _fair_share(sizes: np.ndarray, room: int) -> int:
     return int(shares.max(initial=0))
 
 
-@kernel
+@long_kernel
 def _number_series(rows: np.ndarray, cells: np.ndarray, series: np.ndarray) -> bool:
     """Number and count each row's series in the hash table `cells`, unless that gets half full."""
     count, mask = 0, len(cells) - 1
@@ -102,7 +102,7 @@ def _number_series(rows: np.ndarray, cells: np.ndarray, series: np.ndarray) -> b
     return True
 
 
-@kernel
+@long_kernel
 def _mark(
     rows: np.ndarray, series: np.ndarray, progress: np.ndarray, latest: np.ndarray, oldest_alert: int, keep: np.ndarray
 ) -> None:
@@ -134,7 +134,7 @@ def _mark(
         latest[number] -= 1
 
 
-@kernel
+@long_kernel
 def _compact(rows: np.ndarray, series: np.ndarray, keep: np.ndarray, carried: np.ndarray) -> int:
     kept = 0
     for index in range(len(rows)):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftband.jit import lean_kernel
+from driftband.jit import long_kernel
 from driftband.operators.arrays import grown
 from driftband.operators.calibration import classes, driver, scores
 from driftband.operators.calibration.scores import Prediction, Shape, shape_problem, shapes
@@ -20,7 +20,7 @@ Arrays = tuple[np.ndarray, ...]
 _NO_CLASSES = (np.empty((0, 2)), np.empty(0, np.int64))
 
 
-@lean_kernel
+@long_kernel
 def _advance(engine: Engine, steps: Arrays, given: np.ndarray, sets: Arrays, issued: Arrays, judged: Arrays) -> None:
     learns, slots, tickets, labels = steps
     rows, ends = sets

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftband.jit import inlined, kernel, prefetch
+from driftband.jit import inlined, long_kernel, prefetch
 from driftband.operators.join.store import (
     LABELS,
     LOOK_AHEAD,
@@ -91,7 +91,7 @@ def discard(store: Store, ledger: Ledger, index: int, cause: int) -> None:
     return_record(ledger, index)
 
 
-@kernel
+@long_kernel
 def discard_all(store: Store, ledger: Ledger, indices: np.ndarray, cause: int) -> None:
     records, buckets, last = store.records, store.buckets, len(indices) - 1
     for at in range(len(indices)):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import inlined, kernel, mix, prefetch
+from driftband.jit import inlined, kernel, long_kernel, mix, prefetch
 from driftband.operators.join.ledger import (
     LABEL_FORGOTTEN,
     NOT_A_NUMBER,
@@ -220,7 +220,7 @@ def _admit(store: Store, ledger: Ledger, terms: Terms, rows: Rows, row: int, ind
     return verdict
 
 
-@kernel
+@long_kernel
 def match(
     store: Store,
     ledger: Ledger,

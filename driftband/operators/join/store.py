@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import inlined, kernel
+from driftband.jit import inlined, kernel, long_kernel
 
 NONE = -1
 # The records do not fit in the processor's cache, so kernels ask for them this many rows early.
@@ -163,7 +163,7 @@ def seek(records: np.ndarray, queue: Any, time: int) -> int:
     return index
 
 
-@kernel
+@long_kernel
 def oldest(records: np.ndarray, heads: np.ndarray, counts: np.ndarray, found: np.ndarray) -> None:
     """Fill `found` with the first `counts` records of the queues that start at `heads`, using up both.
 

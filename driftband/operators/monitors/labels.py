@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from driftband.jit import kernel
+from driftband.jit import kernel, long_kernel
 from driftband.operators.arrays import grown
 from driftband.operators.monitors import wording
 from driftband.operators.monitors.budget import warning_evidence
@@ -35,7 +35,7 @@ _RULES = np.dtype(
 )
 
 
-@kernel
+@long_kernel
 def _note(start: int, rows: tuple, state: tuple, all_rules: np.ndarray) -> int:
     """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
     slots, times, active_times, is_label, matched = rows

@@ -48,16 +48,16 @@ def _labels(batch: Outcomes) -> np.ndarray:
     return np.where(is_class & given(batch.label_classes), batch.label_classes, batch.label)
 
 
-def json_rows(batch: Batch, gap: bytes) -> tuple[bytes, np.ndarray]:
+def json_rows(batch: Batch, gap: bytes) -> tuple[bytes | memoryview, np.ndarray]:
     """Each event's JSON followed by `gap`, and where each gap ends."""
     if isinstance(batch, Intervals | Outcomes):
         text, ends = json_objects(*fields(batch), gap)
-        return text.tobytes(), ends
+        return text.data, ends
     rows = [notice.__pydantic_serializer__.to_json(notice, exclude_none=True) + gap for notice in batch]
     return b"".join(rows), np.cumsum(list(map(len, rows)), dtype=int)
 
 
-def json_lines(batch: Batch) -> bytes:
+def json_lines(batch: Batch) -> bytes | memoryview:
     return json_rows(batch, b"\n")[0]
 
 

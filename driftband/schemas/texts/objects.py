@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 import orjson
 
-from driftband.jit import copy_bytes, lean_kernel
+from driftband.jit import copy_bytes, long_kernel
 from driftband.schemas.texts.column import Texts, as_buffer
 from driftband.schemas.texts.spans import CLOSE_OBJECT, COMMA, OPEN_OBJECT, value_end
 
 _KEY_BYTES = 16
 
 
-@lean_kernel
+@long_kernel
 def _deal(
     text: np.ndarray,
     cursors: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftband.jit import copy_bytes, find_byte, inlined, lean_kernel, mix, same_bytes
+from driftband.jit import copy_bytes, find_byte, inlined, lean_kernel, long_kernel, mix, same_bytes
 
 SIZE_BITS = 24
 SIZE_MASK = (1 << SIZE_BITS) - 1
@@ -78,13 +78,13 @@ def _hash(text: np.ndarray, span: int) -> np.uint64:
     return mix(state, np.int64(0))
 
 
-@lean_kernel
+@long_kernel
 def hash_all(text: np.ndarray, spans: np.ndarray, hashes: np.ndarray) -> None:
     for row in range(len(spans)):
         hashes[row] = _hash(text, spans[row])
 
 
-@lean_kernel
+@long_kernel
 def number_distinct(
     text: np.ndarray, spans: np.ndarray, table: np.ndarray, distinct: np.ndarray, numbers: np.ndarray
 ) -> int:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.jit import copy_bytes, inlined, kernel
+from driftband.jit import copy_bytes, inlined, long_kernel
 from driftband.schemas.decoding.parser import PREFIX_BYTES, Messages, is_utf8
 from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Path, Table
 from driftband.schemas.limits import MAX_NAME
@@ -92,7 +92,7 @@ def _record(data: np.ndarray, at: int, end: int, fields: np.ndarray, cells: _Cel
     return at == end
 
 
-@kernel
+@long_kernel
 def _fit(
     data: np.ndarray, sizes: np.ndarray, fields: np.ndarray, cells: _Cells, strings: np.ndarray, fits: np.ndarray
 ) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from driftband.jit import inlined, kernel, same_bytes
+from driftband.jit import inlined, long_kernel, same_bytes
 from driftband.schemas.decoding.parser import Messages, is_utf8, spread
 from driftband.schemas.decoding.scanning.tokens import FLOAT, INTEGER, NAME, OTHER, PADDING, byte_at, scalar
 from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Path, Table, child
@@ -87,7 +87,7 @@ def _record(text: np.ndarray, at: int, end: int, pieces: np.ndarray, edges: np.n
     return _piece(text, at, end, pieces, edges, len(holes.kinds) + 1)
 
 
-@kernel
+@long_kernel
 def _fit(
     text: np.ndarray,
     sizes: np.ndarray,

@@ -1,0 +1,53 @@
+"""The output folder of `replay` and `demo`: every event, the summary and the report."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from driftband.dataflows.summary import Summary
+from driftband.observe.report import Report
+from driftband.operators.shard import Shard
+from driftband.schemas.batches import Results, Standings
+from driftband.schemas.encoding.rows import json_lines
+from driftband.schemas.layout import OUTPUTS
+from driftband.schemas.notices import Reject
+
+
+class Recorded(NamedTuple):
+    results: Results
+    lines: dict[str, list[Any]]  # by role
+
+
+def recorded(results: Results) -> Recorded:
+    """The costly part of writing, which any thread may do."""
+    batches: dict[str, Sequence[Any]] = {"intervals": results.intervals, "outcomes": results.outcomes}
+    batches |= {"alerts": [results.alerts], "rejects": [results.rejects]}
+    return Recorded(results, {role: list(map(json_lines, found)) for role, found in batches.items()})
+
+
+class Recording:
+    def __init__(self, folder: Path) -> None:
+        self.summary, self._report, self._folder = Summary(), Report(), folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            self._files = {role: stack.enter_context((folder / f"{role}.jsonl").open("wb")) for role in OUTPUTS}
+            self._stack = stack.pop_all()
+
+    def write(self, item: Recorded) -> None:
+        self.summary.observe(item.results)
+        self._report.observe(item.results)
+        for role, lines in item.lines.items():
+            self._files[role].writelines(lines)
+
+    def reject_unreadable(self, rejects: list[Reject]) -> None:
+        self.summary.count_unreadable(rejects)
+        self._files["rejects"].write(json_lines(rejects))
+
+    def finish(self, shards: Sequence[Shard]) -> None:
+        self._stack.close()
+        summary = self.summary.as_dict()
+        (self._folder / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+        self._report.write(self._folder / "report.html", Standings.concat([s.standings() for s in shards]), summary)
