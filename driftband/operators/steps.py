@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftband.schemas.batches import Columns
+from driftband.schemas.texts import Texts
 
 
 @dataclass(slots=True)
@@ -21,7 +22,7 @@ class Steps(Columns):
     ticket: np.ndarray  # int32
     row: np.ndarray  # int32: the prediction's row in the batch of events; used only to issue
     label: np.ndarray  # float64; used only to learn
-    label_classes: np.ndarray | None = None  # str or list[str]; `None` for a label that was a JSON number
+    label_classes: Texts | None = None  # str or list[str]; `None` for a label that was a JSON number
 
 
 @dataclass(slots=True)
@@ -32,7 +33,7 @@ class Issued(Columns):
     lower: np.ndarray  # float64 [row, level]; infinite when unbounded, NaN for a class set
     upper: np.ndarray
     status: np.ndarray  # int8 Status [row, level]
-    classes: np.ndarray | None = None  # list[str] [row, level]
+    classes: Texts | None = None  # list[str], for each level of each row
 
 
 NOT_PUBLISHED = -1
@@ -51,4 +52,4 @@ class Judged(Columns):
     error: np.ndarray  # float64: the model's own error: (label - value) / scale, or 1 - probs[label]
     band_covered: np.ndarray  # int8: 1 or 0 by the model's own band, -1 without one
     delay: np.ndarray  # int32: 1 + the labels this series learnt between issuing and learning this one
-    classes: np.ndarray | None = None  # list[str] [row, level]
+    classes: Texts | None = None  # list[str], for each level of each row

@@ -1,7 +1,7 @@
 """Column batches: what moves between decoder, join, calibrators and encoder.
 
-A column is a numpy array with one entry a row, except that `stream` and `id` are `Texts`. An optional column is
-`None` when no row has it. Times are int64 epoch nanoseconds.
+A column is a numpy array with one entry a row, except that streams, ids and classes are `Texts`. An optional
+column is `None` when no row has it. Times are int64 epoch nanoseconds.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,10 +14,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from driftband.schemas.notices import Alert, Reject
-from driftband.schemas.texts import NO_TEXTS, Texts
+from driftband.schemas.texts import NO_TEXTS, Shares, Texts
+from driftband.schemas.texts.lists import members
 
 NO_TIME = np.iinfo(np.int64).min
 NS_PER_MS = 1_000_000
+_HELD_AS = {"stream": Texts, "id": Texts, "classes": Texts, "label_classes": Texts, "probs": Shares}
 BLANK = {"f": np.nan, "i": NO_TIME, "u": 0, "O": None}  # by the kind of a column
 
 
@@ -26,8 +28,10 @@ def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
     return np.fromiter(values, object, count)
 
 
-def given(column: np.ndarray | list[Any]) -> np.ndarray:
-    """The rows of an object column that are not `None`."""
+def given(column: Texts | np.ndarray | list[Any]) -> np.ndarray:
+    """The rows that are not `None`."""
+    if isinstance(column, Texts):
+        return column.given()
     return np.frombuffer(bytearray(map(is_not, column, repeat(None))), bool)
 
 
@@ -74,16 +78,20 @@ class Columns:
                 part[name] if name in part else np.full(len(batch), BLANK[sample.dtype.kind], sample.dtype)
                 for part, batch in zip(parts, batches, strict=True)
             ]
-            joined[name] = Texts.concat(pieces) if isinstance(sample, Texts) else np.concatenate(pieces)
+            joined[name] = (
+                sample.concat(list(map(sample.of, pieces))) if isinstance(sample, Texts) else np.concatenate(pieces)
+            )
         return cls(**joined)
 
 
 @dataclass(slots=True)
 class _Named(Columns):
-    """Its `stream` and `id` may be given as arrays of `str`."""
+    """Its `Texts` may be given as arrays of objects."""
 
-    def __post_init__(self: Any) -> None:
-        self.stream, self.id = Texts.of(self.stream), Texts.of(self.id)
+    def __post_init__(self) -> None:
+        for name, kind in _HELD_AS.items():
+            if isinstance(column := getattr(self, name, None), np.ndarray):
+                setattr(self, name, kind.of(column))
 
 
 @dataclass(slots=True)
@@ -105,8 +113,8 @@ class Events(_Named):
     upper: np.ndarray | None = None  # float64
     scale: np.ndarray | None = None  # float64, above zero
     weight: np.ndarray | None = None  # float64, not below zero
-    probs: np.ndarray | None = None  # dict[str, float]
-    classes: np.ndarray | None = None  # a label's class (str) or classes (list[str]), when not a JSON number
+    probs: Shares | None = None
+    classes: Texts | None = None  # a label's class (str) or classes (list[str]), when not a JSON number
     carried: np.ndarray | None = None  # dict of input fields to repeat in the output
     pair: np.ndarray | None = None  # uint64; when not 0, the stream's rows join on this instead of `id`
 
@@ -136,7 +144,7 @@ class Intervals(_Named):
     upper: np.ndarray
     center: np.ndarray
     status: np.ndarray  # int8 Status
-    classes: np.ndarray | None = None  # list[str]
+    classes: Texts | None = None  # list[str]
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
@@ -156,17 +164,17 @@ class Outcomes(_Named):
     label: np.ndarray  # float64; NaN for a class
     covered: np.ndarray  # bool
     status: np.ndarray  # int8 Status of the interval
-    classes: np.ndarray | None = None  # list[str]: the published set
-    label_classes: np.ndarray | None = None  # str or list[str]
+    classes: Texts | None = None  # list[str]: the published set
+    label_classes: Texts | None = None  # str or list[str]
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
 
 
-def widths(lower: np.ndarray, upper: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+def widths(lower: np.ndarray, upper: np.ndarray, classes: Texts | None) -> np.ndarray:
     """Of intervals, or the sizes of class sets."""
     if classes is not None:
-        return np.array([len(chosen or ()) for chosen in classes.tolist()], float)
+        return np.diff(members(classes)[0]).astype(float)
     with np.errstate(all="ignore"):
         return upper - lower
 

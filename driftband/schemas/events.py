@@ -79,12 +79,12 @@ Text = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_NAME)]
 Name = Annotated[Text, BeforeValidator(_as_text), _types("string", "integer")]
 Number = Annotated[float, BeforeValidator(_as_number), _types("number", "string")]
 Time = Annotated[Any, PlainValidator(_check_time), _types("number", "string")]
-Shares = Annotated[
+Probabilities = Annotated[
     dict[Text, Annotated[float, Field(strict=True, ge=0, le=1)]],
     Field(strict=True, min_length=1, max_length=MAX_CLASSES),
 ]
 Probs = Annotated[
-    Shares,
+    Probabilities,
     BeforeValidator(_by_class),
     AfterValidator(_few_letters),
     WithJsonSchema({"type": ["object", "array"], "additionalProperties": {"type": "number"}}),

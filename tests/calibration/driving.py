@@ -4,10 +4,12 @@ import pickle
 
 import numpy as np
 
-from driftband.operators.calibration.bank import Bank, shapes
+from driftband.operators.calibration.bank import Bank
+from driftband.operators.calibration.scores import shapes
 from driftband.operators.steps import Issued, Judged, Steps
 from driftband.schemas.batches import Events, objects
 from driftband.schemas.settings.calibration import Rule
+from driftband.schemas.texts import Texts
 
 
 def rule_for(name, level=0.9, **options):
@@ -28,7 +30,7 @@ def schedule(labels, delay=1, series=1):
     order = np.argsort(np.concatenate([rows, rows + delay * series - 0.5]), kind="stable")
     row = np.tile(rows, 2)[order]
     if labels.dtype == object:
-        return Steps(order >= len(rows), row % series, row, row, np.full(len(row), np.nan), labels[row])
+        return Steps(order >= len(rows), row % series, row, row, np.full(len(row), np.nan), Texts.of(labels[row]))
     return Steps(order >= len(rows), row % series, row, row, labels[row].astype(float))
 
 
@@ -43,7 +45,13 @@ def drive(rule, labels, delay=1, events=None, series=1, cuts=(), restart=False):
         if restart:
             bank = Bank(rule, shape, pickle.loads(pickle.dumps(bank.snapshot())))
     issued, judged = zip(*answers, strict=True)
-    return Issued.concat(issued), Judged.concat(judged)
+    return with_sets_by_level(Issued.concat(issued)), with_sets_by_level(Judged.concat(judged))
+
+
+def with_sets_by_level(answers):
+    if answers.classes is not None:
+        answers.classes = np.asarray(answers.classes).reshape(answers.status.shape)
+    return answers
 
 
 def assert_same(found, wanted):

@@ -49,7 +49,7 @@ def test_lines_and_plain_events_equal_the_messages():
     for role in ("intervals", "outcomes"):
         (batch,) = getattr(results, role)
         events = [strict(value) for _, value in encode(results)[role]]
-        assert plain_events(batch) == events == list(map(strict, json_lines(batch).splitlines()))
+        assert plain_events(batch) == events == list(map(strict, bytes(json_lines(batch)).splitlines()))
         assert json_lines(batch.take(slice(0))) == b""
 
 

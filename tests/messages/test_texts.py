@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from driftband.schemas.batches import objects
-from driftband.schemas.texts import Shelf, Texts
+from driftband.schemas.texts import Shares, Shelf, Texts
+from driftband.schemas.texts.lists import members, runs
 from driftband.schemas.texts.objects import json_objects
 
 LETTERS = 'ab,"\\/[]{}: \0\n\t\x1f\x7fé\u2028😀'
@@ -31,7 +32,7 @@ def naive_hash(text):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_column_behaves_like_its_strings(seed):
     rng = random.Random(seed)
-    strings = some_texts(rng, rng.choice([0, 1, 300]), rng.choice([LETTERS, "abé,"]))
+    strings = some_texts(rng, rng.choice([0, 1, 300]), rng.choice([LETTERS, "é,,"]))
     encoded = [string.encode() for string in strings]
     for column in (Texts.of(strings), Texts.of_utf8(b"".join(encoded), np.array(list(map(len, encoded)), int))):
         rows = np.array([rng.randrange(len(strings)) for _ in strings], int)
@@ -42,6 +43,8 @@ def test_a_column_behaves_like_its_strings(seed):
             chosen + strings[::-2] + strings[:1] * 2
         )
         assert taken.hashes().tolist() == list(map(naive_hash, chosen))
+        content, sizes = taken.as_utf8()
+        assert (content, sizes.tolist()) == ("".join(chosen).encode(), [len(text.encode()) for text in chosen])
         distinct, numbers = taken.distinct()
         assert distinct.tolist() == list(dict.fromkeys(chosen))
         assert distinct[numbers].tolist() == chosen
@@ -57,8 +60,37 @@ def test_integers_as_text():
     assert Texts.of_integers(np.array(integers)).tolist() == list(map(str, integers))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_lists_of_texts(seed):
+    rng = random.Random(seed)
+    lists = [some_texts(rng, rng.randrange(4)) for _ in range(rng.choice([0, 1, 99]))]
+    column = Texts.of([rng.choice([row, row[0] if len(row) == 1 else row or None]) for row in lists])
+    edges, flat = members(column)
+    assert flat.tolist() == [text for row in lists for text in row]
+    assert runs(flat, edges[:-1], np.diff(edges)).tolist() == lists
+    assert column.given().tolist() == [row is not None for row in column]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_shares_behave_like_dicts_and_put_the_likeliest_first(seed):
+    rng = random.Random(seed)
+    rows = [
+        {name: rng.choice([0.5, rng.random()]) for name in some_texts(rng, rng.randrange(5))} or None for _ in range(60)
+    ]
+    column = pickle.loads(pickle.dumps(Shares.concat([Shares.of(rows[:9]), Shares.of(rows)[9:]])))
+    assert column.tolist() == rows
+    assert column.given().tolist() == list(map(bool, rows))
+    assert [list(row) for row in column if row] == [sorted(row, key=row.get, reverse=True) for row in rows if row]
+    assert Shares.of_table(["a", '"'], np.array([[0.2, 0.8], [0.5, 0.5]])).offers().names.tolist() == [
+        '"',
+        "a",
+        "a",
+        '"',
+    ]
+
+
 def test_a_shelf_keeps_the_latest_text_of_each_place_in_bounded_room():
-    rng, shelf, expected, handed_out = random.Random(0), Shelf(["stored", None]), ["stored", None], []
+    rng, shelf, expected, handed_out = random.Random(0), Shelf(Texts.of(["stored", None])), ["stored", None], []
     for turn in range(400):
         expected += [None] * (min(2 + turn, 150) - len(expected))
         places = rng.sample(range(len(expected)), rng.randint(0, len(expected)))

@@ -71,7 +71,7 @@ def _event(events: Events, row: int) -> str:
     text += "" if events.id_given[row] else " (from ts)"
     text += f" ts={np.datetime_as_string(np.datetime64(int(events.ts[row]), 'ns'), 'auto', 'UTC')}"
     for name in ("value", "classes", "model", "horizon", "lower", "upper", "scale", "weight", "probs"):
-        value = None if (column := getattr(events, name)) is None else column.item(row)
+        value = None if (column := getattr(events, name)) is None else column[row : row + 1].tolist()[0]
         if value is not None and value == value:
             text += f" {name}={value!r:.80}"
     return f"{'label' if events.is_label[row] else 'prediction'}: {text}"

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from driftband.schemas import batches
 from driftband.schemas.batches import Outcomes, Status
 
 _SAMPLE = 200_000
@@ -67,7 +68,7 @@ class Figures:
 def _widths_and_scores(outcomes: Outcomes, miss_rate: float) -> tuple[np.ndarray, np.ndarray]:
     """Each score is least, on average, for the true quantiles, or for the classes likelier than the miss rate."""
     if outcomes.classes is not None:
-        sizes = np.array([len(classes or ()) for classes in outcomes.classes.tolist()], float)
+        sizes = batches.widths(outcomes.lower, outcomes.upper, outcomes.classes)
         return sizes, sizes + ~outcomes.covered / miss_rate
     lower, upper, label = outcomes.lower, outcomes.upper, outcomes.label
     with np.errstate(invalid="ignore"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
-from driftband.schemas.batches import NS_PER_MS, Columns, Results
+from driftband.schemas.batches import NS_PER_MS, Columns, Results, widths
 from driftband.schemas.texts import Texts
 
 _FLUSH_ROWS = 4_096
@@ -40,7 +40,7 @@ class _Queued(Columns):
     upper: np.ndarray
     label: np.ndarray
     covered: np.ndarray
-    classes: np.ndarray | None = None
+    classes: Texts | None = None
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
 
@@ -126,12 +126,11 @@ class History:
             rows["error"] = batch.label - batch.value
         is_set = np.isnan(batch.lower)
         if batch.classes is not None:
-            rows["below"][is_set], rows["above"][is_set] = 0, list(map(len, batch.classes[is_set]))
+            rows["below"][is_set], rows["above"][is_set] = 0, widths(batch.lower, batch.upper, batch.classes[is_set])
 
-        plain = batch.model is None and batch.horizon is None and batch.classes is None
-        if plain:
+        if batch.model is None and batch.horizon is None and (is_set.all() or not is_set.any()):
             for level in batch.level[:1] if np.ptp(batch.level) == 0 else np.unique(batch.level):
-                rows["variant"][batch.level == level] = self._number((None, None, float(level), False))
+                rows["variant"][batch.level == level] = self._number((None, None, float(level), bool(is_set[0])))
         else:
             names = (itertools.repeat(None) if c is None else c.tolist() for c in (batch.model, batch.horizon))
             variants = zip(*names, batch.level.tolist(), is_set.tolist(), strict=False)

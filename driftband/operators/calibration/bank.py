@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from driftband.jit import long_kernel
-from driftband.operators.arrays import grown
 from driftband.operators.calibration import classes, driver, scores
-from driftband.operators.calibration.scores import Prediction, Shape, shape_problem, shapes
+from driftband.operators.calibration.class_tables import NO_TABLES, many_tables
+from driftband.operators.calibration.scores import Prediction, Shape
 from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, Engine, Store
 from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged, Steps
-from driftband.schemas.batches import Events, Status, objects
+from driftband.schemas.batches import Events, Status
 from driftband.schemas.settings.calibration import Rule
-
-__all__ = ["Bank", "shape_problem", "shapes"]
+from driftband.schemas.texts import Shares, Shelf
+from driftband.schemas.texts.lists import runs
+from driftband.schemas.texts.shares import Offers
 
 Arrays = tuple[np.ndarray, ...]
-_NO_CLASSES = (np.empty((0, 2)), np.empty(0, np.int64))
 
 
 @long_kernel
@@ -64,7 +64,9 @@ class Bank:
     def __init__(self, rule: Rule, shape: int, snapshot: dict[str, Any] | None = None) -> None:
         self._store = Store(rule, shape, snapshot)
         self.wants_number = shape != Shape.CLASSES
-        self._probs = objects([] if snapshot is None else snapshot["probs"])  # by ticket
+        self._probs = None  # by ticket
+        if not self.wants_number:
+            self._probs = Shelf(Shares.of([] if snapshot is None else snapshot["probs"]))
 
     def open(self, slots: np.ndarray) -> None:
         """Start these slots afresh."""
@@ -77,15 +79,14 @@ class Bank:
         for field, name in enumerate(Prediction._fields):
             if (column := getattr(events, name)) is not None:
                 given[field] = column[rows]
-        if self.wants_number:
-            return self._run(steps, steps.label, given, _NO_CLASSES)
-        assert events.probs is not None or not len(rows)
-        return self._run_classes(steps, given, objects([]) if events.probs is None else events.probs[rows])
+        if self._probs is None:
+            return self._run(steps, steps.label, given, NO_TABLES)
+        offered = events.probs[rows] if len(rows) and events.probs is not None else Shares.of([])
+        self._probs.put(steps.ticket[~steps.learn], offered, self._store.tickets_used)
+        return self._run_classes(steps, given, offered.offers(), self._probs[steps.ticket[steps.learn]].offers())
 
     def snapshot(self) -> dict[str, Any]:
-        snapshot = self._store.snapshot()
-        waiting = self._probs[: len(snapshot["tickets"]["facts"])]
-        return snapshot | {"probs": [dict(probs or {}) for probs in waiting]}
+        return self._store.snapshot() | {"probs": [] if self._probs is None else self._probs[:].tolist()}
 
     def _run(self, steps: Steps, labels: np.ndarray, given: np.ndarray, sets: Arrays) -> tuple[Issued, Judged]:
         levels, issues = len(self._store.levels), given.shape[1]
@@ -103,43 +104,26 @@ class Bank:
         _advance(self._store.engine, (steps.learn, steps.slot, steps.ticket, labels), given, sets, issued, judged)
         return Issued(*issued), Judged(*judged)
 
-    def _run_classes(self, steps: Steps, given: np.ndarray, offered: np.ndarray) -> tuple[Issued, Judged]:
-        loss, settled = self._store.scoring.loss, steps.ticket[steps.learn]
-        self._probs = grown(self._probs, len(self._store.tickets.facts))
-        self._probs[steps.ticket[~steps.learn]] = offered
-        probs = self._probs[settled]
-        self._probs[settled] = None
-        numbers = steps.label[steps.learn].tolist()
-        names = [None] * len(numbers) if steps.label_classes is None else steps.label_classes[steps.learn]
-        truths = [
-            classes.true_classes(number if name is None else name) for name, number in zip(names, numbers, strict=True)
-        ]
-        pairs = list(zip(probs, truths, strict=True))
-        labels = np.zeros(len(steps))
-        labels[steps.learn] = [classes.score_of(loss, *pair) for pair in pairs]
-        sets = _NO_CLASSES
-        if loss != scores.MISS:
-            rows = [classes.loss_rows(loss, *pair) for pair in pairs]
-            flat = np.array([row for each in rows for row in each], float).reshape(-1, 2)
-            sets = (flat, np.cumsum([0, *map(len, rows)]))
-        issued, judged = self._run(steps, labels, given, sets)
-        self._fill_sets(issued, offered)
-        chosen = self._fill_sets(judged, probs)
-        for level, column in enumerate(chosen.T if pairs else ()):
-            verdicts = [classes.judge(loss, *each) for each in zip(column, truths, strict=True)]
-            judged.covered[:, level], judged.loss[:, level] = zip(*verdicts, strict=True)
+    def _run_classes(self, steps: Steps, given: np.ndarray, offered: Offers, settled: Offers) -> tuple[Issued, Judged]:
+        loss, numbers = self._store.scoring.loss, steps.label[steps.learn]
+        tables = many_tables(
+            settled, numbers, None if steps.label_classes is None else steps.label_classes[steps.learn]
+        )
+        labels, (found, errors) = np.zeros(len(steps)), np.empty((2, len(numbers)))
+        classes.score_all(loss, *tables, found, errors)
+        labels[steps.learn] = found
+        issued, judged = self._run(steps, labels, given, tables)
+        classes.judge_all(loss, *tables, judged.upper, judged.covered, judged.loss)
         judged.covered[judged.status == NOT_PUBLISHED] = False
-        turned = loss == scores.FALSE_DISCOVERIES
-        judged.error[:] = [classes.worst_score(*pair) for pair in pairs] if turned else labels[steps.learn]
-        judged.band_covered[:] = -1
+        judged.error[:], judged.band_covered[:] = errors, -1
+        self._fill_sets(issued, offered)
+        self._fill_sets(judged, settled)
         return issued, judged
 
-    def _fill_sets(self, table: Issued | Judged, probs: np.ndarray) -> np.ndarray:
+    def _fill_sets(self, answers: Issued | Judged, offers: Offers) -> None:
         """Replace the radii, which the kernel leaves in `upper`, by their sets."""
-        loss = self._store.scoring.loss
-        radii = zip(probs.repeat(table.upper.shape[1]), table.upper.ravel().tolist(), strict=True)
-        chosen = objects([classes.set_of(loss, *each) for each in radii])
-        table.classes = chosen.reshape(table.upper.shape)
-        table.status[(table.status == Status.OK) & ~table.classes.astype(bool)] = Status.EMPTY
-        table.lower[:] = table.upper[:] = math.nan
-        return table.classes
+        sizes = np.empty(answers.upper.shape, np.int64)
+        classes.size_all(self._store.scoring.loss, offers.shares, offers.edges, answers.upper, sizes)
+        answers.classes = runs(offers.names, offers.edges[:-1].repeat(sizes.shape[1]), sizes.ravel())
+        answers.status[(answers.status == Status.OK) & (sizes == 0)] = Status.EMPTY
+        answers.lower[:] = answers.upper[:] = math.nan

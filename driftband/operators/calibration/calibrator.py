@@ -2,7 +2,7 @@
 
 import functools
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from math import isfinite, nan
 from typing import Any
 
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from driftband.errors import UserError
 from driftband.operators.calibration import classes, inputs, single
 from driftband.operators.calibration.answers import Bands, ClassSet, Interval
+from driftband.operators.calibration.class_tables import one_table
 from driftband.operators.calibration.scores import Shape, candidates
-from driftband.operators.calibration.store import LOWER, UPPER, Store
+from driftband.operators.calibration.store import STATUS, UPPER, Store
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 from driftband.schemas.settings.calibration import Rule
@@ -91,9 +92,8 @@ class Calibrator:
         if self._numeric and self._one_level:
             return _new_tuple(Interval, (low, high, center, _STATUSES[status]))
         if probs is not None:
-            self._probs[ticket] = dict(probs)
-        published = self._store.tickets.published[ticket].tolist()
-        answers = [self._answer(ticket, center, *level) for level in published]
+            self._probs[ticket] = probs
+        answers = self._intervals(ticket, center) if probs is None else self._sets(ticket, probs)
         return answers[0] if self._one_level else answers
 
     def update(self, label: Any, id: str | int | None = None) -> Any:
@@ -117,11 +117,13 @@ class Calibrator:
             if self._one_level:
                 self._free.append(ticket)
                 return covered
+            published = self._store.tickets.published[ticket].tolist()
+            inside = [low <= label <= high for low, high, _ in published]
         else:
-            loss, probs = self._store.scoring.loss, self._probs[ticket]
-            rows = np.array(classes.loss_rows(loss, probs, label), float).reshape(-1, 2)
-            self._learn(self._engine, ticket, classes.score_of(loss, probs, label), rows)
-        verdicts = [self._covers(ticket, label, level) for level in self._store.tickets.published[ticket].tolist()]
+            published, inside = self._store.tickets.published[ticket].tolist(), self._learn_classes(ticket, label)
+        verdicts = [
+            None if level[STATUS] == NOT_PUBLISHED else hit for level, hit in zip(published, inside, strict=True)
+        ]
         self._release(ticket)
         return verdicts[0] if self._one_level else verdicts
 
@@ -212,16 +214,27 @@ class Calibrator:
         self._learn = single.compiled(single.learn if self._numeric else single.learn_classes, *arguments)
         return self._learn(*arguments)
 
-    def _answer(self, ticket: int, center: float, low: float, high: float, status: float) -> Interval | ClassSet:
-        if self._numeric:
-            return Interval(low, high, center, _STATUSES[int(status)])
-        chosen = classes.set_of(self._store.scoring.loss, self._probs[ticket], high)
-        return ClassSet(chosen, "empty" if status == Status.OK and not chosen else _STATUSES[int(status)])
+    def _intervals(self, ticket: int, center: float) -> list[Any]:
+        published = self._store.tickets.published[ticket].tolist()
+        return [Interval(low, high, center, _STATUSES[int(status)]) for low, high, status in published]
 
-    def _covers(self, ticket: int, label: Any, published: list[float]) -> bool | None:
-        if published[-1] == NOT_PUBLISHED:
-            return None
-        if self._numeric:
-            return published[LOWER] <= label <= published[UPPER]
-        loss = self._store.scoring.loss
-        return classes.judge(loss, classes.set_of(loss, self._probs[ticket], published[UPPER]), label)[0]
+    def _radii(self, ticket: int) -> np.ndarray:
+        return self._store.tickets.published[ticket : ticket + 1, :, UPPER].copy()
+
+    def _sets(self, ticket: int, probs: dict[str, float]) -> list[Any]:
+        radii, names = self._radii(ticket), sorted(probs, key=probs.__getitem__, reverse=True)
+        sizes, shares = np.empty(radii.shape, np.int64), np.array(list(probs.values()))
+        classes.size_all(self._store.scoring.loss, shares, np.array([0, len(probs)]), radii, sizes)
+        statuses = self._store.tickets.published[ticket, :, STATUS].tolist()
+        return [
+            ClassSet(names[:size], "empty" if status == Status.OK and not size else _STATUSES[int(status)])
+            for size, status in zip(sizes[0].tolist(), statuses, strict=True)
+        ]
+
+    def _learn_classes(self, ticket: int, truth: Collection[str]) -> list[bool]:
+        loss, radii, table = self._store.scoring.loss, self._radii(ticket), one_table(self._probs[ticket], truth)
+        score, covered = np.empty(1), np.empty(radii.shape, bool)
+        classes.score_all(loss, *table, score, np.empty(1))
+        classes.judge_all(loss, *table, radii, covered, np.empty(radii.shape))
+        self._learn(self._engine, ticket, score.item(), table[0])
+        return covered[0].tolist()

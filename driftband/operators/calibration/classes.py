@@ -1,15 +1,21 @@
-"""Class sets: from probabilities and a label to a score, and from a radius to a set.
+"""Class sets: from probabilities and a label to a score, and from a radius to a set and its loss.
 
 A set holds each class with `1 - probability <= radius`. The false-discovery rate rises with the set, so there
 the radius is a threshold that a probability must exceed. Either way a larger radius means a smaller loss.
+
+A label meets its prediction in a *table*: a row for each class offered, then one for each true class that was not,
+with probability 0. The kernels take many tables end to end, table `i` being from `edges[i]` to `edges[i + 1]`.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
+from driftband.jit import inlined, lean_kernel
 from driftband.operators.calibration.scores import FALSE_DISCOVERIES, MISS
 
-Probabilities = Mapping[str, float]
+SHARE, TRUE, OFFERED, COLUMNS = range(4)
 
 
 def class_name(name: Any) -> str:
@@ -23,41 +29,59 @@ def true_classes(label: Any) -> Collection[str]:
     return dict.fromkeys(map(class_name, label)) if isinstance(label, Collection) else (class_name(label),)
 
 
-def worst_score(probs: Probabilities, truth: Collection[str]) -> float:
-    """The radius at which a set takes in every true class. One that the model left out has probability 0."""
-    return 1 - min([probs.get(name, 0.0) for name in truth], default=1.0)
+@inlined
+def _is_inside(loss: int, share: float, radius: float) -> bool:
+    return share > radius if loss == FALSE_DISCOVERIES else 1 - share <= radius
 
 
-def score_of(loss: int, probs: Probabilities, truth: Collection[str]) -> float:
-    """The smallest radius at which the loss is zero."""
-    if loss == FALSE_DISCOVERIES:
-        return max([p for name, p in probs.items() if name not in truth], default=0.0)
-    return worst_score(probs, truth)
+@inlined
+def judge(loss: int, radius: float, table: np.ndarray, as_published: bool) -> tuple[bool, float]:
+    """Whether the set holds every true class, and its loss.
 
-
-def loss_rows(loss: int, probs: Probabilities, truth: Collection[str]) -> list[tuple[float, bool]]:
-    """What `set_loss` takes."""
-    if loss == FALSE_DISCOVERIES:
-        return [(p, name in truth) for name, p in probs.items()]
-    return [] if loss == MISS else [(probs.get(name, 0.0), True) for name in truth]
-
-
-def set_of(loss: int, probs: Probabilities, radius: float) -> list[str]:
-    """Likeliest first."""
-    if loss == FALSE_DISCOVERIES:
-        chosen = [name for name, p in probs.items() if p > radius]
-    else:
-        chosen = [name for name, p in probs.items() if 1 - p <= radius]
-    if len(chosen) > 1:
-        chosen.sort(key=probs.__getitem__, reverse=True)
-    return chosen
-
-
-def judge(loss: int, chosen: list[str], truth: Collection[str]) -> tuple[bool, float]:
-    """Whether a published set holds every true class, and its loss."""
-    found = sum([name in truth for name in chosen])
-    covered = found == len(truth)
+    No published set holds a class that was not offered. A method is taught that a radius of 1 does, or it would
+    chase such classes for ever.
+    """
+    true = chosen = found = 0.0
+    for row in range(len(table)):
+        counts = table[row, OFFERED] > 0 or not (as_published or loss == FALSE_DISCOVERIES)
+        inside = counts and _is_inside(loss, table[row, SHARE], radius)
+        true, chosen, found = true + table[row, TRUE], chosen + inside, found + inside * table[row, TRUE]
+    whole = chosen if loss == FALSE_DISCOVERIES else true
     if loss == MISS:
-        return covered, 1.0 - covered
-    whole = len(chosen) if loss == FALSE_DISCOVERIES else len(truth)
-    return covered, 1 - found / whole if whole else 0.0
+        return found == true, 0.0 if found == true else 1.0
+    return found == true, 1 - found / whole if whole else 0.0
+
+
+@lean_kernel
+def score_all(loss: int, tables: np.ndarray, edges: np.ndarray, scores: np.ndarray, errors: np.ndarray) -> None:
+    """A score is the smallest radius at which the loss is zero; an error, that which takes in every true class."""
+    for label in range(len(scores)):
+        least_true, likeliest_false = 1.0, 0.0
+        for row in range(edges[label], edges[label + 1]):
+            if tables[row, TRUE]:
+                least_true = min(least_true, tables[row, SHARE])
+            else:
+                likeliest_false = max(likeliest_false, tables[row, SHARE])
+        errors[label] = 1 - least_true
+        scores[label] = likeliest_false if loss == FALSE_DISCOVERIES else errors[label]
+
+
+@lean_kernel
+def size_all(loss: int, shares: np.ndarray, edges: np.ndarray, radii: np.ndarray, sizes: np.ndarray) -> None:
+    """How many of its likeliest classes each prediction's set holds, at each level."""
+    for prediction in range(len(radii)):
+        for level in range(radii.shape[1]):
+            size = 0
+            for row in range(edges[prediction], edges[prediction + 1]):
+                size += _is_inside(loss, shares[row], radii[prediction, level])
+            sizes[prediction, level] = size
+
+
+@lean_kernel
+def judge_all(
+    loss: int, tables: np.ndarray, edges: np.ndarray, radii: np.ndarray, covered: np.ndarray, losses: np.ndarray
+) -> None:
+    for label in range(len(radii)):
+        table = tables[edges[label] : edges[label + 1]]
+        for level in range(radii.shape[1]):
+            covered[label, level], losses[label, level] = judge(loss, radii[label, level], table, np.bool_(True))

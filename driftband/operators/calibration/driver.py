@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from driftband.jit import inlined, prefetch
-from driftband.operators.calibration import scores
+from driftband.operators.calibration import classes, scores
 from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
 from driftband.operators.calibration.scores import Prediction, Scoring
@@ -89,8 +89,8 @@ def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> Non
 
 
 @inlined
-def learn(engine: Engine, slot: int, ticket: int, label: float, classes: np.ndarray) -> int:
-    """Teach a series the label of a ticket, and return the delay. `classes` is as `set_loss` takes it."""
+def learn(engine: Engine, slot: int, ticket: int, label: float, table: np.ndarray) -> int:
+    """Teach a series the label of a ticket, and return the delay. Only the risks of class sets need a `table`."""
     scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
     facts, losses = engine.tickets.facts[ticket], engine.goals.losses
     prediction = Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
@@ -105,7 +105,7 @@ def learn(engine: Engine, slot: int, ticket: int, label: float, classes: np.ndar
             distance = max(score - radius, 0.0) * scores.frame(scoring, prediction)[2]
             losses[track] = min(distance / scoring.cap, 1.0)
         else:
-            losses[track] = scores.set_loss(scoring, radius, classes)
+            losses[track] = classes.judge(scoring.loss, radius, table, np.bool_(False))[1]
         series.ages[track] += 1
     series.ages[-1] += 1
     delay = max(1, series.ages[-1] - int(facts[ISSUED_AT]))

@@ -38,7 +38,7 @@ def candidates(rule: Rule) -> list[Shape]:
 
 def _allows(events: Events, shape: Shape) -> np.ndarray | None:
     if shape == Shape.CLASSES:
-        return None if events.probs is None else events.probs.astype(bool)
+        return None if events.probs is None else events.probs.given()
     extra = {Shape.RESIDUAL: (), Shape.SCALED: (events.scale,), Shape.BAND: (events.lower, events.upper)}
     allowed = ~np.isnan(events.value)
     for column in extra[shape]:
@@ -152,15 +152,3 @@ def bounds_of(scoring: Scoring, prediction: Prediction, first: float, last: floa
     if lower > upper:
         lower = upper = lower / 2 + upper / 2
     return lower, upper
-
-
-@inlined
-def set_loss(scoring: Scoring, radius: float, classes: np.ndarray) -> float:
-    """The false-negative or false-discovery rate of a set. `classes` has rows of (probability, is true)."""
-    true = chosen = found = 0.0
-    for index in range(len(classes)):
-        probability, is_true = classes[index, 0], classes[index, 1]
-        inside = 1 - probability <= radius if scoring.loss == FALSE_NEGATIVES else probability > radius
-        true, chosen, found = true + is_true, chosen + inside, found + inside * is_true
-    whole = true if scoring.loss == FALSE_NEGATIVES else chosen
-    return 1 - found / whole if whole else 0.0

@@ -38,8 +38,8 @@ def learn(engine: Engine, ticket: int, label: float) -> bool | None:
 
 
 @lean_kernel
-def learn_classes(engine: Engine, ticket: int, score: float, classes: np.ndarray) -> None:
-    driver.learn(engine, np.int64(0), ticket, score, classes)
+def learn_classes(engine: Engine, ticket: int, score: float, table: np.ndarray) -> None:
+    driver.learn(engine, np.int64(0), ticket, score, table)
 
 
 @lean_kernel

@@ -21,9 +21,10 @@ from driftband.operators.join.store import (
     Store,
     rehash,
 )
-from driftband.schemas.batches import NO_TIME, Books, Events, given
+from driftband.schemas.batches import NO_TIME, Books, Events
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.pipeline import JoinSettings
+from driftband.schemas.texts import NO_TEXTS, Shelf, Texts
 
 
 class Matches(NamedTuple):
@@ -38,7 +39,7 @@ class Matches(NamedTuple):
     step_row: np.ndarray  # counted from the start of the run
     label: np.ndarray
     label_ts: np.ndarray
-    label_classes: np.ndarray | None
+    label_classes: Texts | None
     drops: np.ndarray  # DROP
 
 
@@ -60,7 +61,9 @@ class Join:
         self._ledger = Ledger.of_size(0)
         self._records = Pool(snapshot and snapshot["free_records"])
         self.tickets = Pool(snapshot and snapshot["free_tickets"])
-        self._classes: dict[int, Any] = snapshot["classes"] if snapshot else {}  # by a label's record
+        self._classes: Shelf[Texts] | None = None  # by a label's record
+        if snapshot and (classes := snapshot["classes"]):
+            self._classes = Shelf(Texts.of(list(map(classes.get, range(self._records.size)))))
         self.store = Store(
             np.empty(0, RECORD),
             np.full(16, NONE, np.int32),
@@ -91,12 +94,12 @@ class Join:
             done = matching.match(self.store, self._ledger, self._terms, rest, records, tickets, verdict)
             run = slice(start, start + done)
             records, tickets = self._records.take(done), self.tickets.take(done)
-            if events.classes is not None:
-                self._keep_classes(records, events.classes[run], streams[run])
+            if events.classes is not None or self._classes is not None:
+                self._keep_classes(records, None if events.classes is None else events.classes[run], streams[run])
             steps = self._ledger.steps[: self._ledger.counts[0]["steps"]]
             labels = steps["label"]
             learnt = self.store.records["value"][labels], self.store.records["time"][labels]
-            classes = np.fromiter(map(self._classes.get, labels.tolist()), object) if self._classes else None
+            classes = None if self._classes is None else self._classes[labels]
             self._keep_limits()
             step_columns = labels != NONE, steps["ticket"].copy(), steps["row"].copy()
             yield Matches(run, verdict[:done], tickets, *step_columns, *learnt, classes, self._close_ledger())
@@ -139,12 +142,13 @@ class Join:
 
     def snapshot(self) -> dict[str, Any]:
         store = self.store._replace(records=self.store.records[: self._records.size])
+        held = () if self._classes is None else self._classes[:]
         return {
             # Copied as bytes, since numpy copies a record array field by field.
             "store": {name: array.view(np.uint8).copy().view(array.dtype) for name, array in store._asdict().items()},
             "free_records": self._records.snapshot(),
             "free_tickets": self.tickets.snapshot(),
-            "classes": dict(self._classes),
+            "classes": {record: classes for record, classes in enumerate(held) if classes is not None},
         }
 
     def _rows(self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray) -> Rows:
@@ -176,12 +180,15 @@ class Join:
         if size + rows > len(self._ledger.steps):
             self._ledger = Ledger.of_size(2 * (size + rows))
 
-    def _keep_classes(self, records: np.ndarray, classes: np.ndarray, streams: np.ndarray) -> None:
+    def _keep_classes(self, records: np.ndarray, classes: Texts | None, streams: np.ndarray) -> None:
         """A price written as text is a class too, until its stream is known to predict numbers."""
-        known = self.store.streams
-        needed = np.flatnonzero(known["wants_classes"][streams] | ~known["wants_numbers"][streams])
-        kept = needed[given(classes[needed])]
-        self._classes.update(zip(records[kept].tolist(), classes[kept].tolist(), strict=True))
+        known, kept = self.store.streams, Texts.of([None]).repeat(len(records))
+        if classes is not None:
+            needed = classes.given() & (known["wants_classes"][streams] | ~known["wants_numbers"][streams])
+            if needed.any():
+                kept, self._classes = kept.replaced(needed, classes[needed]), self._classes or Shelf(NO_TEXTS)
+        if self._classes is not None:
+            self._classes.put(records, kept, self._records.size)
 
     def _keep_limits(self) -> None:
         store, totals = self.store, self.store.totals[0]
@@ -199,8 +206,5 @@ class Join:
         _, drops, tickets, records = ledger.counts[0].item()
         self.tickets.release(ledger.tickets[:tickets])
         self._records.release(ledger.records[:records])
-        if self._classes:
-            for record in ledger.records[:records].tolist():
-                self._classes.pop(record, None)
         ledger.counts[0] = 0
         return ledger.drops[:drops].copy()

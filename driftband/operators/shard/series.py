@@ -12,7 +12,7 @@ import numpy as np
 
 from driftband.errors import UserError
 from driftband.operators.arrays import grown
-from driftband.operators.calibration.bank import shapes
+from driftband.operators.calibration.scores import shapes
 from driftband.operators.shard.roster import Roster
 from driftband.operators.shard.track import Track
 from driftband.schemas.batches import Events, objects

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from driftband.errors import UserError
-from driftband.operators.calibration.bank import shape_problem
+from driftband.operators.calibration.scores import shape_problem
 from driftband.operators.forecast import Forecaster
 from driftband.operators.join.joiner import Join, Matches
 from driftband.operators.join.matching import REJECTED

@@ -38,6 +38,6 @@ class Tally:
         self.rows[streams] = np.zeros(1, TALLY)
 
     def add(self, streams: np.ndarray, level: float, judged: Judged) -> None:
-        lowest = None if judged.classes is None else judged.classes[:, 0]
+        lowest = None if judged.classes is None else judged.classes[:: judged.lower.shape[1]]
         width = widths(judged.lower[:, 0], judged.upper[:, 0], lowest)
         _add(self.rows, streams, level, judged.status, judged.covered, width)

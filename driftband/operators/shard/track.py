@@ -15,10 +15,10 @@ from driftband.schemas.settings.calibration import Rule
 Echo = dict[str, Any]  # columns of the input that the output repeats
 
 
-def _flat(column: Any, levels: int) -> Any:
+def _flat(column: Any, levels: int, rows: int) -> Any:
     if isinstance(column, np.ndarray) and column.ndim > 1:
         return column.ravel()
-    return column if levels == 1 else column.repeat(levels)
+    return column if len(column) == levels * rows else column.repeat(levels)
 
 
 class Track:
@@ -52,9 +52,9 @@ class Track:
 
     def _by_level(self, columns: Echo) -> Echo:
         """One row for each level of each row."""
-        count = len(self.levels)
-        flat = {name: _flat(column, count) for name, column in columns.items()}
-        return flat | {"level": self.levels[None].repeat(len(columns["id"]), 0).ravel()}
+        count, rows = len(self.levels), len(columns["id"])
+        flat = {name: _flat(column, count, rows) for name, column in columns.items()}
+        return flat | {"level": self.levels[None].repeat(rows, 0).ravel()}
 
     def snapshot(self) -> dict[str, Any]:
         return {

@@ -12,16 +12,16 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
 from driftband.schemas.batches import BLANK, NO_TIME, given, objects
-from driftband.schemas.decoding.tables import NULL, Checked, Column
-from driftband.schemas.events import Label, Prediction, Shares
+from driftband.schemas.decoding.tables import NULL, Checked, Column, Nested
+from driftband.schemas.events import Label, Prediction, Probabilities
 from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
-from driftband.schemas.texts import Texts
+from driftband.schemas.texts import Shares, Texts
 from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule
 
 _INVALID = object()
 _FEW = 100  # rows for which the model is as quick as sorting out the nulls
 _CLASS_NUMBERS = list(map(str, range(MAX_CLASSES)))
-_plain_probs = TypeAdapter(Annotated[list[Shares], Field(fail_fast=True)]).validator.validate_python
+_plain_probs = TypeAdapter(Annotated[list[Probabilities], Field(fail_fast=True)]).validator.validate_python
 _NUMBERS, _TEXTS = {int, float}, {str, Checked}
 
 
@@ -124,7 +124,7 @@ def _number_in(truth: Any) -> float:
     return number if abs(number) <= MAX_NUMBER else math.nan
 
 
-def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
+def truths(column: Column) -> tuple[Typed, Texts | np.ndarray | None]:
     """Labels as numbers and as classes. Text such as "3.5" is both, until its prediction decides."""
     if column.kinds <= _NUMBERS:
         return numbers(column), None
@@ -136,7 +136,7 @@ def truths(column: Column) -> tuple[Typed, np.ndarray | None]:
         except ValueError:
             known = {text: _number_in(text) for text in set(texts)}
             values = np.fromiter(map(known.__getitem__, texts), np.float64, len(texts))
-        return typed._replace(values=values), objects(texts, len(texts)) if typed.invalid is None else typed.values
+        return typed._replace(values=values), typed.values
     typed = by_model(column, "value", Label)
     values = np.fromiter(map(_number_in, typed.values), np.float64, len(typed.values))
     classes = objects(None if type(truth) is float else truth for truth in typed.values)
@@ -155,7 +155,19 @@ def _is_huge(horizon: Any) -> bool:
     return not isinstance(horizon, str) and abs(horizon) >= 2**62
 
 
+def _table_of_shares(nested: Nested) -> Shares | None:
+    """If all rows are valid. They have the same classes, so the model need only see the first."""
+    if not all(part.kinds <= _NUMBERS for part in nested.parts):
+        return None
+    shares = np.column_stack([numbers(part).values for part in nested.parts])
+    (first,) = _validator(Prediction, "probs")([nested[0]])
+    valid = first is not _INVALID and shares.min() >= 0 and shares.max() <= 1
+    return Shares.of_table(list(first), shares) if valid else None
+
+
 def probabilities(column: Column) -> Typed:
+    if isinstance(column.values, Nested) and (shares := _table_of_shares(column.values)) is not None:
+        return Typed(shares)
     rows = column.as_list()
     if column.kinds == {list} and max(map(len, rows)) <= MAX_CLASSES:
         rows = [dict(zip(_CLASS_NUMBERS, row, strict=False)) for row in rows]
@@ -208,9 +220,9 @@ def times(column: Column, rule: TimeRule) -> Typed:
         elif kinds == {Nanoseconds} and max(map(abs, column.values)) < LAST_TIME:
             values = _array(column.values, np.int64)
         else:
-            values = _mixed_times(column.values, rule)
+            values = _mixed_times(column.as_list(), rule)
     except OverflowError:
-        values = _mixed_times(column.values, rule)
+        values = _mixed_times(column.as_list(), rule)
     if values.min() > BAD_TIME:
         return Typed(values)
     return Typed(values, _some(values == BAD_TIME), _some(values == NO_TIME))

@@ -30,7 +30,7 @@ class Checked:
 
 
 class Column(NamedTuple):
-    values: Any  # a list; an array of {int}, {float} or {np.datetime64}; `Texts` of {Checked}
+    values: Any  # a list; an array of {int}, {float} or {np.datetime64}; `Texts` of {Checked}; or `Nested`
     kinds: Set[type]  # every value has one of these types
 
     @classmethod
@@ -46,7 +46,7 @@ class Column(NamedTuple):
     def as_list(self) -> list[Any]:
         if isinstance(self.values, list):
             return self.values
-        if self.values.dtype.kind == "M":
+        if np.datetime64 in self.kinds:
             return [None if time is None else Nanoseconds(time) for time in self.values.tolist()]
         return self.values.tolist()
 
@@ -54,6 +54,25 @@ class Column(NamedTuple):
         if NULL not in self.kinds:
             return np.ones(len(self.values), bool)
         return given(self.values)
+
+
+class Nested:
+    """A column of objects that all have these `names`, or with none of arrays, as a column for each member."""
+
+    def __init__(self, names: list[str] | None, parts: list[Column]) -> None:
+        self.names, self.parts = names, parts
+
+    def __len__(self) -> int:
+        return len(self.parts[0].values)
+
+    def __getitem__(self, rows: Any) -> Any:
+        chosen = np.atleast_1d(rows)
+        taken = Nested(self.names, [part.take(chosen) or Column([None] * len(chosen), {NULL}) for part in self.parts])
+        return taken if isinstance(rows, np.ndarray) else taken.tolist()[0]
+
+    def tolist(self) -> list[Any]:
+        rows = zip(*(part.as_list() for part in self.parts), strict=True)
+        return list(map(list, rows) if self.names is None else map(dict, map(zip, repeat(self.names), rows)))
 
 
 class Table(ABC):

@@ -41,11 +41,14 @@ def fields(batch: Intervals | Outcomes) -> tuple[dict[str, Any], dict[str, np.nd
     return found, omitted
 
 
-def _labels(batch: Outcomes) -> np.ndarray:
+def _labels(batch: Outcomes) -> Texts | np.ndarray:
     if batch.label_classes is None:
         return batch.label
     is_class = np.isnan(batch.label) if batch.classes is None else np.isnan(batch.label) | given(batch.classes)
-    return np.where(is_class & given(batch.label_classes), batch.label_classes, batch.label)
+    is_class &= given(batch.label_classes)
+    if is_class.all():
+        return batch.label_classes
+    return np.where(is_class, batch.label_classes, batch.label) if is_class.any() else batch.label
 
 
 def json_rows(batch: Batch, gap: bytes) -> tuple[bytes | memoryview, np.ndarray]:

@@ -13,6 +13,7 @@ from driftband.schemas.limits import MAX_QUOTED_BYTES
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import split_path
+from driftband.schemas.texts import Texts
 from driftband.schemas.times import TimeRule
 
 _Refused = list[tuple[int, str, str | None]]  # row, reason, stream
@@ -75,8 +76,7 @@ class RowReader:
         labels = np.cumsum(copies)[labelled] - 1
         events.is_label[labels], events.value[labels] = True, typed.values[rows[labelled]]
         if classes is not None:
-            events.classes = np.full(len(events), None)
-            events.classes[labels] = classes[rows[labelled]]
+            events.classes = Texts.of([None]).repeat(len(events)).replaced(labels, classes[rows[labelled]])
         if known is not None:
             events.target_ts = np.full(len(events), NO_TIME) if events.target_ts is None else events.target_ts
             events.target_ts[labels] = np.maximum(events.target_ts[labels], known[rows[labelled]])

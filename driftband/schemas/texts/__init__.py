@@ -1,6 +1,7 @@
 """Columns of text held as bytes, so that a batch needs no Python object for each row."""
 
 from driftband.schemas.texts.column import NO_TEXTS, Texts
+from driftband.schemas.texts.shares import Shares
 from driftband.schemas.texts.shelf import Shelf
 
-__all__ = ["NO_TEXTS", "Shelf", "Texts"]
+__all__ = ["NO_TEXTS", "Shares", "Shelf", "Texts"]

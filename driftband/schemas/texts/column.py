@@ -1,14 +1,14 @@
 """A column of texts, each kept as its JSON. Most are read from JSON and written to it, and never looked at between."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 import orjson
 
 from driftband.schemas.texts import spans as kernels
-from driftband.schemas.texts.spans import CLOSE_ARRAY, OPEN_ARRAY, SIZE_BITS, SIZE_MASK
+from driftband.schemas.texts.spans import CLOSE_ARRAY, NULL, OPEN_ARRAY, SIZE_BITS, SIZE_MASK
 
 
 def as_buffer(*parts: Any) -> np.ndarray:
@@ -19,7 +19,8 @@ def as_buffer(*parts: Any) -> np.ndarray:
 class Texts:
     """Indexed like a numpy array of `str`, and never changed. `np.asarray` and `tolist` give the strings.
 
-    Equal texts must have equal bytes, so they are escaped only where JSON requires it.
+    A row may also be a list of texts, or `None`. Equal texts must have equal bytes, so they are escaped only
+    where JSON requires it.
     """
 
     __slots__ = ("buffer", "spans")
@@ -28,40 +29,56 @@ class Texts:
     def __init__(self, buffer: np.ndarray, spans: np.ndarray) -> None:
         self.buffer, self.spans = buffer, spans
 
-    @staticmethod
-    def of(texts: "Texts | np.ndarray | list[Any]") -> "Texts":
-        if isinstance(texts, Texts):
-            return texts
-        return _elements(msgspec.json.encode(texts if isinstance(texts, list) else texts.tolist()), len(texts))
+    @classmethod
+    def of(cls, rows: Any) -> Self:
+        """From a list or an array."""
+        if isinstance(rows, cls):
+            return rows
+        return cls._elements(msgspec.json.encode(rows if isinstance(rows, list) else rows.tolist()), len(rows))
 
-    @staticmethod
-    def of_integers(integers: np.ndarray) -> "Texts":
+    @classmethod
+    def of_integers(cls, integers: np.ndarray) -> Self:
         digits = orjson.dumps(np.require(integers, np.int64, "CA"), option=orjson.OPT_SERIALIZE_NUMPY)
-        return _packed([_elements(digits, len(integers))], quotes=1)
+        return cls._elements(digits, len(integers)).between(b'""')
 
-    @staticmethod
-    def of_utf8(content: Any, sizes: np.ndarray) -> "Texts":
+    @classmethod
+    def of_utf8(cls, content: Any, sizes: np.ndarray) -> Self:
         """From valid UTF-8 texts, laid end to end."""
         buffer, ends = as_buffer(content), np.cumsum(sizes, dtype=np.int64)
         if kernels.count_escapes(buffer):
             whole = buffer.tobytes()
-            return Texts.of([whole[a:b].decode() for a, b in zip((ends - sizes).tolist(), ends.tolist(), strict=True)])
-        return _packed([Texts(buffer, (ends - sizes) << SIZE_BITS | sizes)], quotes=1)
+            return cls.of([whole[a:b].decode() for a, b in zip((ends - sizes).tolist(), ends.tolist(), strict=True)])
+        return cls(buffer, (ends - sizes) << SIZE_BITS | sizes).between(b'""')
 
-    @staticmethod
-    def concat(parts: "Sequence[Texts]") -> "Texts":
-        """A copy in a buffer of its own, which holds nothing else."""
-        return _packed(parts, quotes=0)
+    @classmethod
+    def concat(cls, parts: Sequence[Self], marks: bytes = b"") -> Self:
+        """A copy in a buffer of its own, which is a JSON array of the rows."""
+        rows = size = 0
+        for part in parts:
+            rows, size = rows + len(part.spans), size + kernels.measure(part.spans)
+        buffer, spans = np.empty(1 + max(size + len(marks) * rows, 1), np.uint8), np.empty(rows, np.int64)
+        at, row, (opening, closing) = 1, 0, marks or bytes(2)
+        for part in parts:
+            at = kernels.pack(part.buffer, part.spans, opening, closing, buffer, at, spans[row:])
+            row += len(part.spans)
+        buffer[0], buffer[-1] = OPEN_ARRAY, CLOSE_ARRAY
+        return cls(buffer, spans)
+
+    @classmethod
+    def _elements(cls, array: bytes, count: int) -> Self:
+        texts = cls(as_buffer(array), np.empty(count, np.int64))
+        kernels.split(texts.buffer, texts.spans)
+        return texts
 
     def __len__(self) -> int:
         return len(self.spans)
 
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(spans := self.spans[rows], np.ndarray):
-            return Texts(self.buffer, np.ascontiguousarray(spans))
-        return msgspec.json.decode(self.buffer[spans >> SIZE_BITS :][: spans & SIZE_MASK].data)
+            return type(self)(self.buffer, np.ascontiguousarray(spans))
+        return type(self)(self.buffer, np.array([spans])).tolist()[0]
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.tolist())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -74,24 +91,38 @@ class Texts:
         return np.asarray(self) != other
 
     def __repr__(self) -> str:
-        return f"Texts({np.asarray(self)})"
+        return f"{type(self).__name__}({np.asarray(self)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        own = Texts.concat([self])
-        return Texts, (own.buffer, own.spans)
+        own = self.concat([self])
+        return type(self), (own.buffer, own.spans)
 
     def tolist(self) -> list[Any]:
         return msgspec.json.decode(self.as_json())
 
     def as_json(self) -> memoryview:
         """One JSON array."""
-        return Texts.concat([self]).buffer.data
+        return self.concat([self]).buffer.data
 
-    def repeat(self, count: int) -> "Texts":
-        return Texts(self.buffer, self.spans.repeat(count))
+    def as_utf8(self) -> tuple[bytes, np.ndarray]:
+        """The texts end to end, and their sizes. Every row must be a text."""
+        if b"\\" not in (array := bytes(self.as_json())):
+            return array[2:-2].replace(b'","', b""), (self.spans & SIZE_MASK) - len('""')
+        texts = list(map(str.encode, self))
+        return b"".join(texts), np.array(list(map(len, texts)))
 
-    def replaced(self, rows: np.ndarray, texts: "Texts | list[str]") -> "Texts":
-        both = Texts.concat([self, Texts.of(texts)])
+    def repeat(self, count: int) -> Self:
+        return type(self)(self.buffer, self.spans.repeat(count))
+
+    def between(self, marks: bytes) -> Self:
+        return self.concat([self], marks)
+
+    def given(self) -> np.ndarray:
+        """The rows that are not `None`."""
+        return (self.spans & SIZE_MASK != len(NULL)) | (self.buffer[self.spans >> SIZE_BITS] != NULL[0])
+
+    def replaced(self, rows: np.ndarray, texts: Any) -> Self:
+        both = self.concat([self, self.of(texts)])
         both.spans[: len(self)][rows] = both.spans[len(self) :]
         return both[: len(self)]
 
@@ -110,23 +141,3 @@ class Texts:
 
 
 NO_TEXTS = Texts(np.empty(0, np.uint8), np.empty(0, np.int64))
-
-
-def _elements(array: bytes, count: int) -> Texts:
-    texts = Texts(as_buffer(array), np.empty(count, np.int64))
-    kernels.split(texts.buffer, texts.spans)
-    return texts
-
-
-def _packed(parts: Sequence[Texts], quotes: int) -> Texts:
-    """The new buffer is a JSON array of the texts."""
-    rows = size = 0
-    for part in parts:
-        rows, size = rows + len(part.spans), size + kernels.measure(part.spans)
-    buffer, spans = np.empty(1 + max(size + 2 * quotes * rows, 1), np.uint8), np.empty(rows, np.int64)
-    at, row = 1, 0
-    for part in parts:
-        at = kernels.pack(part.buffer, part.spans, quotes, buffer, at, spans[row:])
-        row += len(part.spans)
-    buffer[0], buffer[-1] = OPEN_ARRAY, CLOSE_ARRAY
-    return Texts(buffer, spans)

@@ -7,6 +7,16 @@ from driftband.jit import copy_bytes, find_byte, inlined, lean_kernel, long_kern
 SIZE_BITS = 24
 SIZE_MASK = (1 << SIZE_BITS) - 1
 COMMA, QUOTE, BACKSLASH, SPACE, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b',"\\ []{}'
+NULL = tuple(b"null")
+
+
+@inlined
+def string_end(text: np.ndarray, at: int) -> int:
+    """Just past the valid JSON string that starts at `at`."""
+    at += 1
+    while text[at] != QUOTE:
+        at += 2 if text[at] == BACKSLASH else 1
+    return at + 1
 
 
 @inlined
@@ -17,9 +27,7 @@ def value_end(text: np.ndarray, at: int) -> int:
     depth = 0
     while text[at] != COMMA or depth:
         if text[at] == QUOTE:
-            at += 1
-            while text[at] != QUOTE:
-                at += 2 if text[at] == BACKSLASH else 1
+            at = string_end(text, at) - 1
         elif text[at] == OPEN_ARRAY or text[at] == OPEN_OBJECT:
             depth += 1
         elif text[at] == CLOSE_ARRAY or text[at] == CLOSE_OBJECT:
@@ -39,7 +47,7 @@ def split(array: np.ndarray, spans: np.ndarray) -> None:
 
 @lean_kernel
 def measure(spans: np.ndarray) -> int:
-    """The bytes that `pack` writes without quotes."""
+    """The bytes that `pack` writes without marks."""
     size = len(spans)
     for row in range(len(spans)):
         size += spans[row] & SIZE_MASK
@@ -47,15 +55,17 @@ def measure(spans: np.ndarray) -> int:
 
 
 @lean_kernel
-def pack(text: np.ndarray, spans: np.ndarray, quotes: int, out: np.ndarray, at: int, packed: np.ndarray) -> int:
-    """Copy the values to `out`, each between `quotes` (0 or 1) quotes and before a comma. Returns the end."""
+def pack(
+    text: np.ndarray, spans: np.ndarray, opening: int, closing: int, out: np.ndarray, at: int, packed: np.ndarray
+) -> int:
+    """Copy the values to `out`, each between the two marks, unless those are 0, and before a comma. Returns the end."""
+    mark = np.int64(opening > 0)
     for row in range(len(spans)):
         start, size = spans[row] >> SIZE_BITS, spans[row] & SIZE_MASK
-        packed[row], out[at] = at << SIZE_BITS | size + 2 * quotes, QUOTE
-        copy_bytes(out, at + quotes, text, start, size)
-        at += size + 2 * quotes + 1
-        if quotes:
-            out[at - 2] = QUOTE
+        packed[row], out[at] = at << SIZE_BITS | size + 2 * mark, opening
+        copy_bytes(out, at + mark, text, start, size)
+        out[at + mark + size] = closing
+        at += size + 2 * mark + 1
         out[at - 1] = COMMA
     return at
 

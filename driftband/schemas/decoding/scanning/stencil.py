@@ -7,7 +7,7 @@ a valid scalar in each. It then has the sample's structure, so only the sample w
 import re
 from collections.abc import Collection
 from functools import lru_cache, reduce
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,8 +15,8 @@ import numpy as np
 
 from driftband.jit import inlined, long_kernel, same_bytes
 from driftband.schemas.decoding.parser import Messages, is_utf8, spread
-from driftband.schemas.decoding.scanning.tokens import FLOAT, INTEGER, NAME, OTHER, PADDING, byte_at, scalar
-from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Path, Table, child
+from driftband.schemas.decoding.scanning.tokens import FLOAT, INTEGER, NAME, PADDING, byte_at, scalar
+from driftband.schemas.decoding.tables import NULL, Checked, Column, ColumnTable, Nested, Path, Table, child
 from driftband.schemas.limits import MAX_EVENTS
 from driftband.schemas.texts import Texts
 from driftband.schemas.texts.spans import CLOSE_ARRAY, COMMA, OPEN_ARRAY, SIZE_BITS, SIZE_MASK
@@ -117,24 +117,21 @@ def _fit(
     return rows
 
 
-def _objects(node: Any, text: np.ndarray, holes: _Holes) -> list[Any]:
+def _column(node: Any, text: np.ndarray, holes: _Holes) -> Column:
     """Each record's value at a node of the stencil's tree."""
-    if isinstance(node, int):
-        return Texts(text, holes.spans[node]).tolist()
-    parts = [_objects(part, text, holes) for part in (node.values() if isinstance(node, dict) else node)]
-    records: Any = zip(*parts, strict=True) if parts else [()] * holes.spans.shape[1]
-    return list(map(list, records) if isinstance(node, list) else map(dict, map(zip, repeat(node), records)))
-
-
-def _column(node: Any, text: np.ndarray, holes: _Holes) -> Column | None:
-    kind = holes.kinds[node] if isinstance(node, int) else OTHER
-    if kind == NAME:
+    if not isinstance(node, int):
+        if not node:
+            return Column([node] * holes.spans.shape[1], {type(node)})
+        names, members = (list(node), node.values()) if isinstance(node, dict) else (None, node)
+        return Column(Nested(names, [_column(member, text, holes) for member in members]), {type(node)})
+    if holes.kinds[node] == NAME:
         return Column(Texts.concat([Texts(text, holes.spans[node])]), {Checked})
-    if kind == INTEGER:
+    if holes.kinds[node] == INTEGER:
         return Column(holes.numbers[node], {int})
-    if kind == FLOAT:
+    if holes.kinds[node] == FLOAT:
         return Column(holes.numbers[node].view(np.float64), {float})
-    return None if node is None else Column.scan(_objects(node, text, holes))
+    values = Texts(text, holes.spans[node]).tolist()
+    return Column(values, set(map(type, values)))
 
 
 def apply(stencil: Stencil, messages: Messages, paths: Collection[Path]) -> tuple[Table, np.ndarray]:
@@ -150,7 +147,9 @@ def apply(stencil: Stencil, messages: Messages, paths: Collection[Path]) -> tupl
     counts = np.zeros(len(messages.values), np.int64)
     rows = _fit(text, messages.sizes, stencil[:3], holes, counts)
     filled = _Holes(holes.spans[:, :rows], holes.numbers[:, :rows], holes.kinds)
-    columns = {path: _column(reduce(child, path, stencil.tree), text, filled) for path in paths} if rows else {}
+    nodes = {path: reduce(child, path, stencil.tree) for path in paths if rows}
+    found = {path: _column(node, text, filled) for path, node in nodes.items() if node is not None}
+    columns = {path: column for path, column in found.items() if column.kinds != {NULL}}
     if stencil.in_arrays:
         return ColumnTable(columns, *spread(messages.origins, counts)), np.flatnonzero(counts == 0)
     return ColumnTable(columns, messages.origins[counts > 0]), np.flatnonzero(counts == 0)

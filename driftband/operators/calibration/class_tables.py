@@ -1,0 +1,58 @@
+"""Lays labels beside their predictions' probabilities, in the tables that `classes` takes."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from driftband.jit import lean_kernel
+from driftband.operators.calibration.classes import COLUMNS, OFFERED, SHARE, TRUE, class_name
+from driftband.schemas.texts import Texts
+from driftband.schemas.texts.lists import members
+from driftband.schemas.texts.shares import Offers
+
+Tables = tuple[np.ndarray, np.ndarray]  # end to end, and their edges
+NO_TABLES = np.empty((0, COLUMNS)), np.empty(0, np.int64)
+
+
+def one_table(probs: Mapping[str, float], truth: Collection[str]) -> Tables:
+    rows = [(share, name in truth, True) for name, share in probs.items()]
+    rows += [(0.0, True, False) for name in truth if name not in probs]
+    return np.array(rows, float), np.array([0, len(rows)])
+
+
+@lean_kernel
+def _lay(offered: tuple, true: tuple, latest: np.ndarray, tables: np.ndarray, edges: np.ndarray) -> None:
+    """Classes are numbers here. `latest` has the last row written for each, or -1."""
+    offer_edges, offer_classes, shares = offered
+    true_edges, true_classes = true
+    row = edges[0] = 0
+    for label in range(len(edges) - 1):
+        for entry in range(offer_edges[label], offer_edges[label + 1]):
+            tables[row, SHARE], tables[row, OFFERED], latest[offer_classes[entry]] = shares[entry], 1.0, row
+            row += 1
+        for entry in range(true_edges[label], true_edges[label + 1]):
+            if latest[true_classes[entry]] < edges[label]:
+                latest[true_classes[entry]] = row
+                row += 1
+            tables[latest[true_classes[entry]], TRUE] = 1.0
+        edges[label + 1] = row
+
+
+def _named(numbers: np.ndarray) -> Texts:
+    if (np.abs(numbers) < 2**53).all() and (numbers == numbers.round()).all():
+        return Texts.of_integers(numbers)
+    return Texts.of(list(map(class_name, numbers.tolist())))
+
+
+def many_tables(offers: Offers, numbers: np.ndarray, truths: Texts | None) -> Tables:
+    """A label whose row of `truths` is null is the class that its number names."""
+    if truths is None:
+        truths = _named(numbers)
+    elif len(rows := np.flatnonzero(~truths.given())):
+        truths = truths.replaced(rows, _named(numbers[rows]))
+    true_edges, true_names = members(truths)
+    names, codes = Texts.concat([offers.names, true_names]).distinct()
+    offered, true = (offers.edges, codes[: len(offers.names)], offers.shares), (true_edges, codes[len(offers.names) :])
+    tables = np.zeros((len(codes), COLUMNS)), np.empty(len(truths) + 1, np.int64)
+    _lay(offered, true, np.full(len(names), -1), *tables)
+    return tables
