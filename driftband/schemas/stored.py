@@ -1,14 +1,15 @@
-"""The envelope of all stored state: a format version and a checksum around plain data."""
+"""The envelope of all stored state: a format version and a checksum around plain data, its arrays compressed."""
 
 import pickle
 import zlib
 from typing import Any
 
-import numpy as np
+import lz4.frame
 
 from driftband.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+_QUICK = -8  # Bytewax copies and writes each byte several times, so even light compression pays
 
 
 class DamagedState(UserError):
@@ -31,10 +32,9 @@ def _checksum(parts: list[Any]) -> int:
 
 
 def seal(state: Any) -> dict[str, Any]:
-    """The arrays in `state` are shared with the envelope, not copied."""
     buffers: list[pickle.PickleBuffer] = []
     head = pickle.dumps(state, protocol=5, buffer_callback=buffers.append)
-    arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+    arrays = [lz4.frame.compress(buffer.raw(), compression_level=_QUICK) for buffer in buffers]
     return {"format": FORMAT, "head": head, "arrays": arrays, "checksum": _checksum([head, *arrays])}
 
 
@@ -46,4 +46,7 @@ def unseal(envelope: dict[str, Any], what: str) -> Any:
         whole = False
     if not whole:
         raise DamagedState(f"{what} is damaged: its checksum is wrong")
-    return pickle.loads(envelope["head"], buffers=envelope["arrays"])
+    arrays = envelope["arrays"]
+    if envelope["format"] > 1:
+        arrays = (lz4.frame.decompress(array, return_bytearray=True) for array in arrays)
+    return pickle.loads(envelope["head"], buffers=arrays)

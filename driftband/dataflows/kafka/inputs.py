@@ -18,7 +18,7 @@ from driftband.schemas.settings import Settings
 log = logging.getLogger(__name__)
 
 # Small reads are decoded within the processor's cache; large batches spread the cost of the journal and the shards.
-_READS_A_BATCH, _ROWS_A_BATCH = 32, 96_000
+_READS_A_BATCH, _ROWS_A_BATCH = 64, 192_000
 _FAR_AHEAD = 100_000  # rows
 
 

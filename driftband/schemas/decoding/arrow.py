@@ -106,7 +106,7 @@ class ArrowParser(Parser):
 
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         loaded, errors = attempt(load_table, messages.values)
-        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, str(e)) for at, e in errors.items())
+        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, error) for at, error in errors.items())
         tables: list[Table] = []
         origins = without(messages.origins, errors).tolist()
         for _, run in groupby(zip(origins, loaded, strict=True), lambda pair: pair[1].schema):

@@ -149,7 +149,7 @@ class JsonParser(Parser):
             tables.append(ObjectTable(found, *np.delete(where, list(errors), 0).T))
             texts, where = [texts[at] for at in errors], where[list(errors)]
         found, errors = attempt(partial(_parsed, msgspec.json.decode), texts)
-        refusals += (Refusal(*where[at].tolist(), reason=str(error)) for at, error in errors.items())  # type: ignore[misc]
+        refusals += (Refusal(int(where[at, 0]), int(where[at, 1]), error) for at, error in errors.items())
         loose = ObjectTable(found, *np.delete(where, list(errors), 0).T)
         return [*tables, self.only_records(loose, refusals)]
 

@@ -44,17 +44,17 @@ def is_utf8(text: bytes | bytearray) -> bool:
         return False
 
 
-def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], dict[int, Exception]]:
+def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
     """The results, and the errors by index. The loop is in C, and resumes after a failure."""
     results: list[Any] = []
-    errors: dict[int, Exception] = {}
+    errors: dict[int, str] = {}
     remaining = map(parse, values)
     while True:
         try:
             results.extend(remaining)
             return results, errors
         except (ValueError, RecursionError) as error:
-            errors[len(results) + len(errors)] = error.with_traceback(None)
+            errors[len(results) + len(errors)] = str(error)  # an exception would hold the batch in a cycle
 
 
 def without(column: np.ndarray, rows: Collection[int]) -> np.ndarray:
@@ -92,7 +92,7 @@ class Parser:
 
     def load_all(self, load: Callable[[bytes], Any], messages: Messages, refusals: list[Refusal]) -> Table:
         loaded, errors = attempt(load, messages.values)
-        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, str(e)) for at, e in errors.items())
+        refusals += (Refusal(int(messages.origins[at]), WHOLE_MESSAGE, error) for at, error in errors.items())
         return self.tabulate(loaded, without(messages.origins, errors), refusals)
 
     def tabulate(self, objects: Sequence[Any], origins: np.ndarray, refusals: list[Refusal]) -> Table:

@@ -20,22 +20,21 @@ def json_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
     return lambda start, stop: b"".join((b"[", rows[starts[start] : starts[stop] - 1], b"]"))
 
 
+def _fitting(write: Callable[[int, int], bytes], start: int, stop: int) -> list[bytes]:
+    rows = stop - start
+    if rows <= _MAX_ROWS and (len(message := write(start, stop)) <= MAX_BYTES or rows == 1):
+        return [message]
+    return _fitting(write, start, start + rows // 2) + _fitting(write, start + rows // 2, stop)
+
+
 def bundle(batch: Intervals | Outcomes, slicer: Slicer) -> tuple[list[str | None], list[bytes]]:
     streams, groups = batch.stream.distinct()
     write = slicer(batch.take(np.argsort(groups.astype(np.min_scalar_type(len(streams))), kind="stable")))
     edges = [0, *np.bincount(groups).cumsum().tolist()]
     keys: list[str | None] = []
     values: list[bytes] = []
-
-    def add(stream: str, start: int, stop: int) -> None:
-        rows = stop - start
-        if rows <= _MAX_ROWS and (len(value := write(start, stop)) <= MAX_BYTES or rows == 1):
-            keys.append(stream)
-            values.append(value)
-        else:
-            add(stream, start, start + rows // 2)
-            add(stream, start + rows // 2, stop)
-
     for stream, (start, stop) in zip(streams, pairwise(edges), strict=True):
-        add(stream, start, stop)
+        messages = _fitting(write, start, stop)
+        keys += [stream] * len(messages)
+        values += messages
     return keys, values
