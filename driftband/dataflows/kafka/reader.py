@@ -130,6 +130,8 @@ class TopicReader:
     def _distribute(self, messages: list[Message]) -> None:
         count = len(messages)
         numbers = np.fromiter(map(Message.partition, messages), np.int16, count)
+        if np.count_nonzero(numbers[1:] != numbers[:-1]) >= len(self.partitions):  # live, the runs are short
+            messages, numbers = sorted(messages, key=Message.partition), np.sort(numbers)  # type: ignore[arg-type]
         offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
         events, rejects = self._patience.until(lambda: self._decode(messages), "the schema registry")
         self._messages_a_read = max(1, min(_ROWS_A_READ, _ROWS_A_READ * count // max(len(events), 1)))
@@ -143,7 +145,6 @@ class TopicReader:
         places = events.position << PLACE_BITS
         if (origin[1:] == origin[:-1]).any():
             places += spread(offsets, np.bincount(origin, minlength=count))[1]
-        # The consumer gives each partition's messages in runs.
         edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
         for last, (start, stop) in zip(edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True):
             partition, end = self.partitions[numbers[last]], int(offsets[last]) + 1
