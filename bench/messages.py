@@ -10,7 +10,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
-from driftband.schemas.batches import Books, Intervals, Results, objects
+from driftband.schemas.batches import Books, Intervals, Results
+from driftband.schemas.columns import objects
 from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
@@ -80,6 +81,7 @@ def main():
     decoding("numbers as text", [e | {"ts": str(e["ts"]), "value": f"{e['value']:.4f}"} for e in events])
     decoding("ISO times", [e | {"ts": f"{np.datetime64(e['ts'], 'ms')}Z"} for e in events])
     decoding("300 unread bytes", [e | {"note": "x" * 300} for e in events])
+    decoding("every record unlike the last", [e | {"tags": [0] * (at % 9)} for at, e in enumerate(events)])
     decoding("three classes", [e | {"probs": {"a": 0.2, "b": 0.3, "c": 0.5}} for e in events])
     decoding(f"JSON arrays of {BUNDLE}", bundles)
     decoding(f"Arrow of {BUNDLE}", [ipc(pa.Table.from_pylist(b), None) for b in bundles], format="arrow")

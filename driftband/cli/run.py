@@ -9,8 +9,7 @@ from driftband.cli.progress import explain_compilation
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.supervisor import supervise, supervised
 from driftband.errors import UserError
-
-_MOST_PROCESSES = 8  # one a shard
+from driftband.schemas.stored import SHARDS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,8 +40,8 @@ def stop_on_signals() -> Patience:
 def execute(arguments: Namespace) -> int:
     patience = stop_on_signals()
     addresses = arguments.addresses.replace(";", ",").split(",") if arguments.addresses else []
-    if not 1 <= max(arguments.workers, len(addresses)) <= _MOST_PROCESSES or arguments.workers < 1:
-        raise UserError(f"a pipeline runs on 1 to {_MOST_PROCESSES} processes; change --workers or --addresses")
+    if not 1 <= max(arguments.workers, len(addresses)) <= SHARDS or arguments.workers < 1:
+        raise UserError(f"a pipeline runs on 1 to {SHARDS} processes; change --workers or --addresses")
     if (addresses or arguments.process_id is not None) and arguments.process_id not in range(len(addresses)):
         raise UserError("a cluster needs both --addresses and a --process-id that counts into them from 0")
     if not all(address.rpartition(":")[2].isdigit() and ":" in address for address in addresses):

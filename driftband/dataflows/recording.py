@@ -9,7 +9,7 @@ import orjson
 
 from driftband.dataflows.summary import Summary
 from driftband.observe.report import Report
-from driftband.operators.shard import Shard
+from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results, Standings
 from driftband.schemas.encoding.rows import json_lines
 from driftband.schemas.layout import OUTPUTS
@@ -46,7 +46,7 @@ class Recording:
         self.summary.count_unreadable(rejects)
         self._files["rejects"].write(json_lines(rejects))
 
-    def finish(self, shards: Sequence[Shard]) -> None:
+    def finish(self, shards: Sequence[ShardView]) -> None:
         self._stack.close()
         summary = self.summary.as_dict()
         (self._folder / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))

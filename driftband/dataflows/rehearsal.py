@@ -4,15 +4,18 @@ import numpy as np
 
 from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Clock, Events
+from driftband.schemas.decoding import Decoder
+from driftband.schemas.encoding import json_lines
 from driftband.schemas.settings import Settings
-from driftband.schemas.texts import Texts
+
+_MESSAGE = b'{"stream": "rehearsal", "id": 1, "ts": 1, "value": 1}'
 
 
 def rehearse(settings: Settings) -> None:
-    rows = np.arange(4)
-    names = Texts.of(["rehearsal"] * len(rows))
-    events = Events(rows % 2 == 1, names, Texts.of_integers(rows // 2), rows >= 0, rows, rows * 1.0, rows)
-    for index, part in route(events.take(events.is_label) if settings.forecast else events):
+    decoders = [Decoder(Settings(), [side]) for sides in settings.input_sides().values() for side in sides]
+    events = Events.concat([decoder.decode([_MESSAGE], list, np.zeros(1).copy)[0] for decoder in decoders])
+    for index, part in route(events):
         shard = Shard(index, settings)
-        shard.process(part)
+        for intervals in shard.process(part).intervals:
+            json_lines(intervals)
         shard.process(Events.empty(), Clock(0, live=True))

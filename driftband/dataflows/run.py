@@ -21,15 +21,15 @@ from driftband.dataflows.kafka.journal import request_stop
 from driftband.dataflows.kafka.lane import Lane
 from driftband.dataflows.kafka.parcels import Parcel
 from driftband.dataflows.kafka.patience import Patience
-from driftband.dataflows.kafka.resume import require_inputs
 from driftband.dataflows.kafka.sink import KafkaSink, Writer
 from driftband.dataflows.kafka.topics import Topics
 from driftband.dataflows.rehearsal import rehearse
 from driftband.dataflows.state_folder import open_state_folder
-from driftband.dataflows.worker import Advance, Save, Store, Worker
+from driftband.dataflows.steps import Advance, Store
+from driftband.dataflows.worker import Save, Worker
 from driftband.observe.service import Service
-from driftband.operators.shard import Shard
-from driftband.operators.shard.routing import SHARD_KEYS
+from driftband.operators.shard import SHARD_KEYS
+from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results
 from driftband.schemas.settings import Settings
 
@@ -108,15 +108,15 @@ def run(
     *,
     until_caught_up: bool = False,
     observers: Sequence[Callable[[Results], None]] = (),
-) -> dict[int, Shard]:
+) -> dict[int, ShardView]:
     """Run until `patience.stop_requested` is set, and return this process's shards."""
     clients, worker, leads = Clients(settings), Worker(settings), cluster.process == 0
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(open_state_folder(settings.state.dir) if leads else tempfile.TemporaryDirectory())
         topics = Topics(clients, patience)
-        require_inputs(settings, topics)
+        topics.require(settings.input_sides())
         topics.create(settings.topics.outputs.values())
-        service = stack.enter_context(Service(settings, cluster.process, cluster.hosts, worker.shards))
+        service = stack.enter_context(Service(settings, cluster.process, cluster.hosts, worker.views))
         host, lane = _Host(service), None
         worker.observers, patience.on_wait = [service.observe, *observers], host.on_wait
         if leads:
@@ -128,4 +128,4 @@ def run(
         peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
         flow = _dataflow(lane, worker, sink, cluster.process)
         execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(str(folder))), **peers)
-    return worker.shards
+    return worker.views

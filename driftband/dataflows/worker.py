@@ -1,29 +1,24 @@
-"""One process's shards, and the two steps that advance and store them.
-
-They are two steps because Bytewax rewrites a key's whole state in every epoch that touches it. `advance` is touched
-all the time and stores nothing; `store` is touched only when the source asks for a save. Both use the shard's key,
-so they run in the same process.
-"""
+"""One process's shards, and what each does with a parcel."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bytewax.operators import StatefulBatchLogic
-
-from driftband.dataflows.engine import reported
 from driftband.dataflows.kafka.parcels import Parcel
 from driftband.dataflows.kafka.sink import Delivery
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.warm_start import load_calibration
+from driftband.errors import UserError
 from driftband.operators.shard import Shard
+from driftband.operators.shard.view import LastView, ShardView
 from driftband.schemas.batches import Books, Results
 from driftband.schemas.settings import Settings
 from driftband.schemas.stored import DamagedState, seal, unseal
 
 log = logging.getLogger(__name__)
 _UNJOINED_BEFORE_WARNING = 10
+_LARGEST_SNAPSHOT = 990_000_000  # SQLite takes a billion bytes in one value
 
 
 class Save(NamedTuple):
@@ -40,7 +35,8 @@ class _Standing:
 class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.shards: dict[int, Shard] = {}
+        self._shards: dict[int, Shard] = {}
+        self.views: dict[int, ShardView] = {}
         self.observers: list[Callable[[Results], None]] = []
         self._standings: dict[int, _Standing] = {}
         self._warm: list[dict[str, Any] | None] = []
@@ -53,25 +49,33 @@ class Worker:
 
     def envelope(self, index: int) -> dict[str, Any]:
         standing = self._standings[index]
-        return seal((index, standing.number, standing.settings, self.shards[index].snapshot()))
+        envelope = seal((index, standing.number, standing.settings, self._shards[index].snapshot()))
+        if len(envelope["head"]) + sum(map(len, envelope["arrays"])) > _LARGEST_SNAPSHOT:
+            raise UserError(
+                "a shard has outgrown the 1 GB that Bytewax can store; lower state.max_streams or join.max_waiting, "
+                "or split the streams between pipelines"
+            )
+        return envelope
 
-    def retire(self, index: int) -> None:
-        self.shards[index] = _Remains(self.shards[index])  # type: ignore[assignment]
-        self._announce(index)
+    def retire(self, index: int) -> dict[str, Any]:
+        """Its last envelope. Only a view of the shard stays."""
+        envelope = self.envelope(index)
+        self.views[index] = LastView(self._shards.pop(index))
+        return envelope
 
     def handle(self, parcel: Parcel) -> Iterator[Delivery | Save]:
         index = parcel.shard
-        if parcel.loaded > (self._standings[index].number if index in self.shards else 0):
+        if parcel.loaded > (self._standings[index].number if index in self._shards else 0):
             raise DamagedState("a snapshot is missing")
-        if index not in self.shards:
+        if index not in self._shards:
             self._warm = self._warm or load_calibration(self._settings.state.warm_start)
             self._build(index, 0, parcel.settings, self._warm[index])
         standing = self._standings[index]
         if parcel.number <= standing.number and not parcel.save:
             return  # saved after this entry, and so after its output was delivered
         if parcel.settings != standing.settings:
-            self._build(index, standing.number, parcel.settings, self.shards[index].snapshot())
-        shard = self.shards[index]
+            self._build(index, standing.number, parcel.settings, self._shards[index].snapshot())
+        shard = self._shards[index]
         self._standings[index].number = parcel.number
         if parcel.save:
             yield Save(index, self.envelope(index))
@@ -86,14 +90,10 @@ class Worker:
             yield Delivery(results, parcel.settings, parcel.marks)
 
     def _build(self, index: int, number: int, settings: str, snapshot: dict[str, Any] | None) -> None:
-        self.shards[index] = Shard(index, self._settings.as_decided(settings), snapshot)
+        self.views[index] = self._shards[index] = Shard(index, self._settings.as_decided(settings), snapshot)
         self._standings[index] = _Standing(number, settings)
-        self._announce(index)
-
-    def _announce(self, index: int) -> None:
-        """Observers take up a new shard, and let go of the old, when they next hear of it."""
-        for observe in self.observers:
-            observe(Results(index, self.shards[index].books()))
+        for observe in self.observers:  # they take up a new shard when they next hear of it
+            observe(Results(index, self._shards[index].books()))
 
     def _warn_if_nothing_joins(self, parcel: Parcel, results: Results) -> None:
         if self._samples is None or parcel.events is None:
@@ -102,61 +102,7 @@ class Worker:
         if results.books.predictions_matched:
             self._samples = None
         elif not len(parcel.events) or len(parcel.events) > _UNJOINED_BEFORE_WARNING:
-            books = sum((shard.books() for shard in self.shards.values()), Books())
+            books = sum((shard.books() for shard in self._shards.values()), Books())
             if min(books.predictions, books.labels) >= _UNJOINED_BEFORE_WARNING and not books.predictions_matched:
                 log.warning("so far %s", self._samples.nothing_joins())
                 self._samples = None
-
-
-class Advance(StatefulBatchLogic[Parcel, Delivery | Save, None]):
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-
-    @reported
-    def on_batch(self, values: list[Parcel]) -> tuple[Iterable[Delivery | Save], bool]:
-        return [item for parcel in values for item in self._worker.handle(parcel)], self.RETAIN
-
-    def snapshot(self) -> None:
-        return None
-
-
-class _SealedWhenPickled:
-    """At the end Bytewax holds every shard's snapshot at once, so each shard gives up its memory in turn."""
-
-    def __init__(self, worker: Worker, shard: int) -> None:
-        self._worker, self._shard = worker, shard
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        envelope = self._worker.envelope(self._shard)
-        self._worker.retire(self._shard)
-        return dict, (envelope,)
-
-
-class _Remains:
-    """What observers may still ask of a shard that has been stored for the last time."""
-
-    def __init__(self, shard: Shard) -> None:
-        books, standings, alerts = shard.books(), shard.standings(), shard.open_alerts()
-        self.index = shard.index
-        self.books, self.standings, self.open_alerts = lambda: books, lambda: standings, lambda: alerts
-
-
-class Store(StatefulBatchLogic[Any, Any, Any]):
-    @reported
-    def __init__(self, worker: Worker, stored: Any) -> None:
-        self._worker, self._envelope = worker, None
-        if stored is not None:
-            self._shard = worker.load(stored)
-
-    def on_batch(self, values: list[Any]) -> tuple[Iterable[Any], bool]:
-        self._shard, self._envelope = values[-1]
-        return (), self.RETAIN
-
-    def snapshot(self) -> Any:
-        """Called after a save was handed over, and for every key when the input ends."""
-        envelope, self._envelope = self._envelope, None
-        return envelope or _SealedWhenPickled(self._worker, self._shard)
-
-    def on_eof(self) -> tuple[Iterable[Any], bool]:
-        self._envelope = None
-        return (), self.RETAIN

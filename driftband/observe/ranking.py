@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from driftband.observe.alert_log import Entry
-from driftband.schemas.batches import NO_TIME, NS_PER_MS, Standings
+from driftband.schemas.batches import NS_PER_MS, Standings
+from driftband.schemas.columns import NO_TIME
 
 # Each outweighs all that follows it.
 _OPEN = {"page": 2e6, "warning": 1e6}

@@ -12,7 +12,7 @@ from driftband.observe.live.pipeline import Pipeline
 from driftband.observe.live.process import Process
 from driftband.observe.live.server import listen
 from driftband.observe.notify import Notifier
-from driftband.operators.shard import Shard
+from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results
 from driftband.schemas.settings import Settings
 
@@ -22,7 +22,7 @@ _LAST_DELIVERY_SECONDS = 5
 
 
 class Service:
-    def __init__(self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, Shard]) -> None:
+    def __init__(self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, ShardView]) -> None:
         """`hosts` has each process's host. `shards` are this process's, and may be filled in later."""
         self._settings, self._peers = settings, Peers(settings, hosts, process)
         self._own = Process(settings, process, shards)

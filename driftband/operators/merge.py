@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME
 
 # An input holding this many rows need not be read further for the merge to go on.
 ENOUGH = 4_096

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftband.schemas.batches import Columns
+from driftband.schemas.columns import Columns
 from driftband.schemas.texts import Texts
 
 

@@ -9,6 +9,7 @@ import lz4.frame
 from driftband.errors import UserError
 
 FORMAT = 2
+SHARDS = 8  # a power of two
 _QUICK = -8  # Bytewax copies and writes each byte several times, so even light compression pays
 
 

@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from driftband.schemas import iso8601
-from driftband.schemas.batches import NO_TIME, NS_PER_MS, objects
+from driftband.schemas.batches import NS_PER_MS
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.texts import Texts
 

@@ -7,7 +7,8 @@ import numpy as np
 from driftband.operators.calibration.bank import Bank
 from driftband.operators.calibration.scores import shapes
 from driftband.operators.steps import Issued, Judged, Steps
-from driftband.schemas.batches import Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.texts import Texts
 

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from driftband.errors import UserError
 from driftband.operators.calibration.bank import Bank
 from driftband.operators.calibration.scores import Shape, shape_problem, shapes
-from driftband.schemas.batches import Status, objects
+from driftband.schemas.batches import Status
+from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, Rule
 from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
 

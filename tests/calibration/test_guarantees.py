@@ -6,7 +6,8 @@ import pytest
 from driftband.operators.calibration import Calibrator
 from driftband.operators.calibration.bank import Bank
 from driftband.operators.calibration.methods import tracking
-from driftband.schemas.batches import Status, objects
+from driftband.schemas.batches import Status
+from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, QUANTILE_METHODS
 from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
 

@@ -5,7 +5,8 @@ import pytest
 
 from driftband.errors import UserError
 from driftband.operators.forecast import Forecaster
-from driftband.schemas.batches import Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings
 from tests.forecast import naive
 
@@ -125,7 +126,7 @@ def test_a_reopened_slot_starts_afresh():
     for _ in range(2):
         forecaster.open(slots[:1])
         runs.append(forecaster.expand(events, slots)[0].columns())
-    np.testing.assert_equal(*runs)
+    np.testing.assert_equal(*({name: np.asarray(column) for name, column in run.items()} for run in runs))
 
 
 def test_state_of_another_model_is_refused_by_name():

@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from driftband.operators.shard import SHARDS, Shard, route
-from driftband.schemas.batches import Books, Events, objects
+from driftband.operators.shard import Shard, route
+from driftband.schemas.batches import Books, Events
+from driftband.schemas.columns import objects
 from driftband.schemas.encoding import plain_events
 from driftband.schemas.settings import parse_settings
-from driftband.schemas.stored import seal, unseal
+from driftband.schemas.stored import SHARDS, seal, unseal
 
 START_MS = 1_700_000_000_000
 DAY_MS = 86_400_000

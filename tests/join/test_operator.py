@@ -12,7 +12,7 @@ from bytewax.recovery import RecoveryConfig, init_db_dir
 from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
 
 import driftband
-from driftband.operators.shard.routing import SHARD_KEYS
+from driftband.operators.shard import SHARD_KEYS
 from driftband.schemas.decoding import Decoder
 from tests.pipeline.rig import canonical, traffic
 

@@ -4,7 +4,8 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from driftband.schemas.batches import NO_TIME, Books, Intervals, Outcomes, Results, objects
+from driftband.schemas.batches import Books, Intervals, Outcomes, Results
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.decoding import Decoder
 from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.settings import parse_settings

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from driftband.cli import main
-from driftband.schemas.batches import objects
+from driftband.schemas.columns import objects
 from driftband.schemas.encoding import Encoder, json_lines, plain_events
 from driftband.schemas.encoding.bundles import MAX_BYTES
 from driftband.schemas.layout import EVENTS, OUTPUTS

@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 
-from driftband.schemas.batches import objects
+from driftband.schemas.columns import objects
 from driftband.schemas.texts import Shares, Shelf, Texts
 from driftband.schemas.texts.lists import members, runs
 from driftband.schemas.texts.objects import json_objects

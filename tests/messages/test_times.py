@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from driftband.schemas.batches import NO_TIME
+from driftband.schemas.columns import NO_TIME
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.times import BAD_TIME, TimeRule, horizons_ahead, time_ids
 from tests.messages.support import NOW, NOW_MS

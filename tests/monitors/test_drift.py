@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftband.operators.monitors import budget
-from driftband.operators.shard.routing import SHARDS
+from driftband.schemas.stored import SHARDS
 from tests.monitors.feed import DAY, HOUR, SECOND, START, feed, firing, judged, name_of, position, watcher
 from tests.monitors.streams import FAULTS, HEALTHY, RESTLESS
 
@@ -165,7 +165,7 @@ def test_batches_and_restarts_change_nothing():
 def test_eviction_resolves_and_the_slot_starts_afresh():
     monitors = watcher()
     (alert,) = feed(monitors, judged(noise((2000, 1), (100, 5))))
-    (ending,) = monitors.close(np.array([0]), START + DAY, name_of)
+    (ending,) = monitors.close(np.array([0]), START + DAY)
     assert (ending.state, ending.alert_id) == ("resolved", alert.alert_id)
     assert not feed(monitors, judged(noise((2000, 1000))))
 

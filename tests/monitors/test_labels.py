@@ -237,7 +237,7 @@ def test_streams_seen_once_are_quiet_unless_a_longest_silence_is_set():
 def test_eviction_resolves_and_frees_the_slot():
     monitor = watcher()
     (alert,) = replay(monitor, records(np.arange(200), np.arange(1, 100)))
-    (ending,) = monitor.close(np.array([0]), START + DAY, str)
+    (ending,) = monitor.close(np.array([0]), START + DAY)
     assert (ending.state, ending.alert_id) == ("resolved", alert.alert_id)
     assert not tick(monitor, range(0, 10_000, 100))
     assert not monitor.open_alerts()

@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
-from driftband.schemas.batches import Books, Outcomes, Results, Standings, objects
+from driftband.schemas.batches import Books, Outcomes, Results, Standings
+from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import parse_settings
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from driftband.observe.history import History, thinning
-from driftband.schemas.batches import objects
+from driftband.schemas.columns import objects
 from tests.observe.samples import START_MS, alert, fleet, outcomes, results
 
 

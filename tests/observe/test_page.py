@@ -14,7 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from driftband.cli import main
 from driftband.observe.report import Report
 from driftband.observe.service import Service
-from driftband.schemas.batches import Books, objects
+from driftband.schemas.batches import Books
+from driftband.schemas.columns import objects
 from tests.conftest import lacking
 from tests.observe.samples import FixedShard, alert, fleet, outcomes, results, settings_in, standings
 

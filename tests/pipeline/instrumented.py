@@ -52,15 +52,15 @@ def lose_a_row_of_each_repeated_batch(original=inputs.Inputs.repeat_batch):
 def record_standings(path, original=run.run):
     def wrapped(*arguments, **options):
         shards = original(*arguments, **options)
-        Path(path).write_text(json.dumps(final_state(shards.values())))
+        Path(path).write_text(json.dumps(final_state(shards)))
 
     run.run = wrapped
 
 
 def final_state(shards):
     names = ("predictions", "labels", "matched", "waiting", "judged", "covered", "last_ts")
-    state = {f"shard {shard.index}": asdict(shard.books()) for shard in shards}
-    for standings in (shard.standings() for shard in shards):
+    state = {f"shard {index}": asdict(shard.books()) for index, shard in shards.items()}
+    for standings in (shard.standings() for shard in shards.values()):
         for row, stream in enumerate(standings.stream):
             state[stream] = {name: int(getattr(standings, name)[row]) for name in names}
     return state

@@ -19,7 +19,7 @@ CHOSEN_POINTS = [
     "dataflows.kafka.sink:Writer._produce:after:150",  # half published
     "dataflows.kafka.journal:Journal.append:after:1",  # claimed, nothing repeated yet
     "dataflows.kafka.sink:Published.lacks:after:3",  # while repeating
-    "dataflows.worker:Store.snapshot:after:2",  # some shards handed over, not committed
+    "dataflows.steps:Store.snapshot:after:2",  # some shards handed over, not committed
     "dataflows.kafka.sink:Writer.snapshot:before:3",  # the epoch's output not flushed
     "dataflows.kafka.lane:Lane._on_durable:before:4",  # just committed
 ]

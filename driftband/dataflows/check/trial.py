@@ -4,10 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from driftband.dataflows.check.sampling import Sample, Sampler
 from driftband.errors import UserError
+from driftband.operators.merge import time_order
 from driftband.operators.shard import Shard
 from driftband.schemas.batches import Books, Events
 from driftband.schemas.decoding import Decoder
@@ -47,12 +46,8 @@ class Findings:
 
 
 def check(settings: Settings, size: int) -> Findings:
-    sampler, sides = Sampler(settings), dict[str, list[Side]]()
-    wanted: list[Side] = ["labels"] if settings.forecast else ["predictions", "labels"]
-    for side in wanted:
-        sampler.topics.require(settings.topics.of(side), f"topics.{side}")
-        for topic in settings.topics.of(side):
-            sides.setdefault(topic, []).append(side)
+    sampler, sides = Sampler(settings), dict(reversed(settings.input_sides().items()))
+    sampler.topics.require(sides)
     samples = {topic: sampler.sample(topic, size) for topic in sides}
     trial = _try(settings, sides, samples)
     findings = Findings(sides, samples, trial, {}, trial)
@@ -69,7 +64,7 @@ def _try(settings: Settings, sides: dict[str, list[Side]], samples: dict[str, Sa
         trial.rejects[topic] = [reject for _, reject in rejects]
     events = Events.concat(list(trial.events.values()))
     if len(events):
-        results = Shard(0, settings).process(events.take(np.lexsort((~events.is_label, events.ts))))
+        results = Shard(0, settings).process(events.take(time_order(events)))
         trial.books = results.books
         trial.refused.update(reject.reason for reject in results.rejects if reject.count is None)
     return trial

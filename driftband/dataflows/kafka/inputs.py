@@ -22,25 +22,16 @@ _READS_A_BATCH, _ROWS_A_BATCH = 64, 192_000
 _FAR_AHEAD = 100_000  # rows
 
 
-def input_sides(settings: Settings) -> dict[str, list[str]]:
-    """Each input topic and what it holds, labels first."""
-    sides: dict[str, list[str]] = {}
-    for side in ("labels",) if settings.forecast else ("labels", "predictions"):
-        for topic in settings.topics.of(side):  # type: ignore[arg-type]
-            sides.setdefault(topic, []).insert(0, side)
-    return sides
-
-
 class Inputs:
     def __init__(
         self, settings: Settings, clients: Clients, patience: Patience, positions: Positions, ends: Offsets | None
     ) -> None:
         """With `ends`, nothing at or past them is read."""
         self._patience, self._topics = patience, {}
-        for topic, sides in input_sides(settings).items():
+        for topic, sides in settings.input_sides().items():
             stops = (ends or {}).get(topic, []) + [0 if ends else None] * len(positions[topic])
             partitions = [Partition(Source(topic, n), at, stops[n]) for n, at in enumerate(positions[topic])]
-            self._topics[topic] = TopicReader(partitions, Decoder(settings, sides), clients, patience)  # type: ignore[arg-type]
+            self._topics[topic] = TopicReader(partitions, Decoder(settings, sides), clients, patience)
         self._partitions = [partition for topic in self._topics.values() for partition in topic.partitions]
 
     @property

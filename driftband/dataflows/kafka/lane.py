@@ -28,10 +28,9 @@ from driftband.dataflows.kafka.reader import InputLost
 from driftband.dataflows.kafka.resume import entries_to_follow, has_rows, survey, unless_recovering
 from driftband.dataflows.kafka.saves import Saves
 from driftband.dataflows.kafka.topics import Offsets, Topics
-from driftband.operators.shard import SHARDS
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import FORMAT
+from driftband.schemas.stored import FORMAT, SHARDS
 
 log = logging.getLogger(__name__)
 Script = Iterator[list[Parcel]]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from driftband.errors import DriftbandError
+from driftband.errors import DriftbandError, RegistryUnavailable
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -35,3 +35,15 @@ class Patience:
                     f"stopped with no final snapshot, as {what} does not answer; the next run catches up"
                 )
         return result
+
+    def with_registry(self, call: Callable[[], Result]) -> Result:
+        """Repeat `call` for as long as the Schema Registry does not answer it."""
+
+        def attempt() -> Result | None:
+            try:
+                return call()
+            except RegistryUnavailable:
+                time.sleep(1)
+                return None
+
+        return self.until(attempt, "the schema registry")

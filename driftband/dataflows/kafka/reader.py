@@ -10,9 +10,9 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.scan import LOST, raise_if_lasting
-from driftband.errors import RegistryUnavailable
 from driftband.operators.merge import ENOUGH, Backlog
-from driftband.schemas.batches import Events, Source, objects
+from driftband.schemas.batches import Events, Source
+from driftband.schemas.columns import objects
 from driftband.schemas.decoding import Decoder
 from driftband.schemas.decoding.parser import spread
 from driftband.schemas.notices import Reject
@@ -133,7 +133,7 @@ class TopicReader:
         if np.count_nonzero(numbers[1:] != numbers[:-1]) >= len(self.partitions):  # live, the runs are short
             messages, numbers = sorted(messages, key=Message.partition), np.sort(numbers)  # type: ignore[arg-type]
         offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
-        events, rejects = self._patience.until(lambda: self._decode(messages), "the schema registry")
+        events, rejects = self._patience.with_registry(lambda: self._decode(messages))
         self._messages_a_read = max(1, min(_ROWS_A_READ, _ROWS_A_READ * count // max(len(events), 1)))
         for index, reject in rejects:
             partition, offset = self.partitions[numbers[index]], int(offsets[index])
@@ -156,14 +156,9 @@ class TopicReader:
             partition.push(own, places[rows])
             partition.offset, partition.drained = max(partition.offset, end), False
 
-    def _decode(self, messages: list[Message]) -> tuple[Events, list[tuple[int, Reject]]] | None:
+    def _decode(self, messages: list[Message]) -> tuple[Events, list[tuple[int, Reject]]]:
         def timestamps() -> np.ndarray:
             return np.array([ms if kind else -1 for kind, ms in map(Message.timestamp, messages)], np.int64)
 
-        try:
-            return self._decoder.decode(
-                list(map(Message.value, messages)), lambda: list(map(Message.key, messages)), timestamps
-            )
-        except RegistryUnavailable:
-            time.sleep(1)
-            return None
+        values = list(map(Message.value, messages))
+        return self._decoder.decode(values, lambda: list(map(Message.key, messages)), timestamps)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from itertools import pairwise
 
-from driftband.dataflows.kafka.inputs import input_sides
 from driftband.dataflows.kafka.journal import Entry, Journal, Positions, Setup
 from driftband.dataflows.kafka.reader import PLACE_BITS
 from driftband.dataflows.kafka.saves import Bookmark
@@ -90,16 +89,11 @@ def _at(offsets: Iterable[int]) -> list[tuple[int, int]]:
     return [(offset << PLACE_BITS, offset) for offset in offsets]
 
 
-def require_inputs(settings: Settings, topics: Topics) -> None:
-    for topic, sides in input_sides(settings).items():
-        topics.require([topic], f"topics.{sides[0]}")
-
-
 def survey(settings: Settings, topics: Topics, entry: Entry) -> tuple[Setup, Positions]:
     """Fit positions to the topics as they are now: new ones, added partitions, and losses."""
-    require_inputs(settings, topics)
+    topics.require(settings.input_sides())
     positions = entry.positions
-    inputs = topics.layouts(input_sides(settings))
+    inputs = topics.layouts(settings.input_sides())
     starts, ends, fitted = topics.starts(inputs), topics.ends(inputs), {}
 
     def lost(problem: str) -> None:

@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from driftband.dataflows.kafka.journal import Entry
-from driftband.operators.shard import SHARDS
-from driftband.schemas.stored import seal, unseal
+from driftband.schemas.stored import SHARDS, seal, unseal
 
 _ROUND_SECONDS = 10
 _IDLE_ROUND_SECONDS = 600

@@ -1,8 +1,7 @@
 """The sink: publishes at once, and holds each epoch open until Kafka has acknowledged all of it."""
 
-import time
 from collections import deque
-from collections.abc import Iterator
+from functools import partial
 from itertools import compress, repeat
 from operator import length_hint
 from typing import NamedTuple
@@ -16,13 +15,11 @@ from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.scan import scan
 from driftband.dataflows.kafka.topics import Offsets, Topics
-from driftband.errors import DriftbandError, RegistryUnavailable
-from driftband.operators.shard import SHARDS
+from driftband.errors import DriftbandError
 from driftband.schemas.batches import Results
 from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import Settings
-
-Messages = tuple[str, list[str | None], list[bytes]]  # a role, keys and values
+from driftband.schemas.stored import SHARDS
 
 
 class Delivery(NamedTuple):
@@ -68,7 +65,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
                 self._encoders[settings] = Encoder(then), then.topics.outputs
             encoder, topics = self._encoders[settings]
             self._repeating = marks is not None
-            for role, keys, messages in self._encode(encoder, results):
+            for role, keys, messages in self._patience.with_registry(partial(encoder.encode, results)):
                 if marks is not None:
                     lacking = self._tail(topics[role], marks).lacks(messages)
                     keys, messages = list(compress(keys, lacking)), list(compress(messages, lacking))
@@ -82,16 +79,6 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         self._raise_failure()
         if not self._repeating:
             self._published.clear()
-
-    def _encode(self, encoder: Encoder, results: Results) -> Iterator[Messages]:
-        def attempt() -> Iterator[Messages] | None:
-            try:
-                return encoder.encode(results)
-            except RegistryUnavailable:
-                time.sleep(1)
-                return None
-
-        return self._patience.until(attempt, "the schema registry")
 
     def _tail(self, topic: str, marks: Offsets) -> Published:
         if topic not in self._published:

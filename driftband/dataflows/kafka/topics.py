@@ -4,8 +4,9 @@ import contextlib
 import difflib
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -45,9 +46,11 @@ class Topics:
     def names(self) -> set[str]:
         return self._ask(lambda: set(self._admin.list_topics(timeout=_TIMEOUT_SECONDS).topics))
 
-    def require(self, topics: Iterable[str], setting: str) -> None:
+    def require(self, sides: Mapping[str, Sequence[str]]) -> None:
+        """`sides` is what each input topic holds."""
         names = self.names()
-        for topic in set(topics) - names:
+        for topic in filterfalse(names.__contains__, sides):
+            setting = f"topics.{sides[topic][0]}"
             nearest = "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(topic, names, 1))
             raise UserError(
                 f"the input topic {topic!r} does not exist or may not be read{nearest}; create it, or set {setting}"

@@ -11,13 +11,14 @@ from driftband.dataflows.samples import Samples
 from driftband.dataflows.tuning.candidates import method_table, stepped
 from driftband.dataflows.tuning.scoring import Figures, Median
 from driftband.errors import UserError
-from driftband.operators.shard import SHARDS, Shard, route
+from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Events, Outcomes
 from driftband.schemas.files import Reader
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.calibration import MethodSettings
 from driftband.schemas.settings.root import StreamOverride
+from driftband.schemas.stored import SHARDS
 
 _USUAL_CLASS_SCORE = 0.25
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
-from driftband.schemas.batches import NS_PER_MS, Columns, Results, widths
+from driftband.schemas.batches import NS_PER_MS, Results, widths
+from driftband.schemas.columns import Columns
 from driftband.schemas.texts import Texts
 
 _FLUSH_ROWS = 4_096

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from driftband.observe.alert_log import AlertLog
 from driftband.observe.history import History, thinning
 from driftband.observe.live.vitals import Vitals
 from driftband.observe.ranking import by_stream, totals, worst_first, worst_streams
-from driftband.operators.shard import SHARDS, Shard
+from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results
+from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
+from driftband.schemas.stored import SHARDS
 
 _NEWS_AT_ONCE = 5_000
 _ALERTS_A_STREAM = 200
@@ -21,12 +24,13 @@ _ALERTS_A_STREAM = 200
 class Process:
     QUESTIONS = ("vitals", "streams", "stream", "news")
 
-    def __init__(self, settings: Settings, number: int, shards: Mapping[int, Shard]) -> None:
+    def __init__(self, settings: Settings, number: int, shards: Mapping[int, ShardView]) -> None:
         self.counters = Vitals(settings)
         self._settings, self._number, self._shards = settings, number, shards
         self._alerts = AlertLog()
         self._histories: dict[int, History] = {}
-        self._adopted: dict[int, Shard] = {}
+        self._adopted: WeakValueDictionary[int, ShardView] = WeakValueDictionary()
+        self._open: dict[int, dict[str, Alert]] = {}  # by shard, then id
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
         thinning.prepare()
@@ -37,7 +41,7 @@ class Process:
         self._histories[results.shard].observe(results)
         self.counters.observe(results)
         if results.alerts:
-            self._alerts.record(results.alerts)
+            self._record(results.shard, results.alerts)
 
     def vitals(self, with_streams: str = "") -> dict[str, Any]:
         chosen = set(self._settings.http.stream_metrics) if with_streams else set()
@@ -67,17 +71,24 @@ class Process:
 
     def _adopt(self, results: Results) -> None:
         """A shard was loaded, or rebuilt for new settings, which may have dropped some of its alerts."""
-        shard, before = self._shards[results.shard], self._adopted.get(results.shard)
-        self._adopted[results.shard], alerts = shard, shard.open_alerts()
-        if before:
-            still_open = {alert.alert_id for alert in alerts}
-            dropped = (alert for alert in before.open_alerts() if alert.alert_id not in still_open)
-            alerts += [alert.model_copy(update={"state": "resolved"}) for alert in dropped]
-        else:
+        self._adopted[results.shard] = shard = self._shards[results.shard]
+        if results.shard not in self._open:
+            self._open[results.shard] = {}
             self._histories[results.shard] = History(self._settings.http.history // SHARDS, recent_share=0.5)
             # The books outlive a restart, but a counter that did would look like a burst to Prometheus.
             self.counters.books_at_start += results.books
+        ended = {
+            key: alert.model_copy(update={"state": "resolved"}) for key, alert in self._open[results.shard].items()
+        }
+        self._record(results.shard, list((ended | {alert.alert_id: alert for alert in shard.open_alerts()}).values()))
+
+    def _record(self, shard: int, alerts: list[Alert]) -> None:
         self._alerts.record(alerts)
+        for alert in alerts:
+            if alert.state == "firing":
+                self._open[shard][alert.alert_id] = alert
+            else:
+                self._open[shard].pop(alert.alert_id, None)
 
     def _ranked(self, limit: int, wanted: Callable[[str], bool] | None) -> dict[str, Any]:
         rows, levels, count = [], [], 0

@@ -91,8 +91,8 @@ class Bank:
     def _run(self, steps: Steps, labels: np.ndarray, given: np.ndarray, sets: Arrays) -> tuple[Issued, Judged]:
         levels, issues = len(self._store.levels), given.shape[1]
         learns = len(steps) - issues
-        issued = (np.empty(issues), *_table(issues, levels))
-        judged = (
+        issued: tuple[Any, ...] = (np.empty(issues), *_table(issues, levels))
+        judged: tuple[Any, ...] = (
             np.empty(learns),
             *_table(learns, levels),
             np.empty((learns, levels), bool),
@@ -109,7 +109,7 @@ class Bank:
         tables = many_tables(
             settled, numbers, None if steps.label_classes is None else steps.label_classes[steps.learn]
         )
-        labels, (found, errors) = np.zeros(len(steps)), np.empty((2, len(numbers)))
+        labels, found, errors = np.zeros(len(steps)), np.empty(len(numbers)), np.empty(len(numbers))
         classes.score_all(loss, *tables, found, errors)
         labels[steps.learn] = found
         issued, judged = self._run(steps, labels, given, tables)
@@ -122,8 +122,8 @@ class Bank:
 
     def _fill_sets(self, answers: Issued | Judged, offers: Offers) -> None:
         """Replace the radii, which the kernel leaves in `upper`, by their sets."""
-        sizes = np.empty(answers.upper.shape, np.int64)
+        sizes = np.empty((len(answers), len(self._store.levels)), np.int64)
         classes.size_all(self._store.scoring.loss, offers.shares, offers.edges, answers.upper, sizes)
-        answers.classes = runs(offers.names, offers.edges[:-1].repeat(sizes.shape[1]), sizes.ravel())
+        answers.classes = runs(offers.names, offers.edges[:-1].repeat(len(self._store.levels)), sizes.ravel())
         answers.status[(answers.status == Status.OK) & (sizes == 0)] = Status.EMPTY
         answers.lower[:] = answers.upper[:] = math.nan

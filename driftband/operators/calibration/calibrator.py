@@ -16,11 +16,10 @@ from driftband.operators.calibration.class_tables import one_table
 from driftband.operators.calibration.scores import Shape, candidates
 from driftband.operators.calibration.store import STATUS, UPPER, Store
 from driftband.operators.steps import NOT_PUBLISHED
-from driftband.schemas.batches import Status
+from driftband.schemas.batches import STATUS_NAMES, Status
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.loading import parse_settings
 
-_STATUSES = tuple(status.name.lower() for status in Status)
 _NUMBERS = (float, int)
 _new_tuple = tuple.__new__  # three times as fast as a named tuple's constructor
 
@@ -49,7 +48,7 @@ class Calibrator:
         self._named: OrderedDict[str | int, int] = OrderedDict()  # tickets that wait, by id
         self._unnamed: deque[int] = deque()
         self._forgotten = 0  # unnamed predictions that were dropped, whose labels must not settle later ones
-        self._probs: dict[int, dict[str, float]] = {}  # by ticket
+        self._probs: dict[int, Mapping[str, float]] = {}  # by ticket
         self._free: list[int] = []
         self._plain = self._numeric = False  # the calls that can skip the general checks
         self._issue: Callable[..., Any] = self._first_issue
@@ -90,7 +89,7 @@ class Calibrator:
                 self._release(self._named.popitem(last=False)[1])
         low, high, center, status = self._issue(self._engine, ticket, value, lower, upper, scale, weight)
         if self._numeric and self._one_level:
-            return _new_tuple(Interval, (low, high, center, _STATUSES[status]))
+            return _new_tuple(Interval, (low, high, center, STATUS_NAMES[status]))
         if probs is not None:
             self._probs[ticket] = probs
         answers = self._intervals(ticket, center) if probs is None else self._sets(ticket, probs)
@@ -216,18 +215,18 @@ class Calibrator:
 
     def _intervals(self, ticket: int, center: float) -> list[Any]:
         published = self._store.tickets.published[ticket].tolist()
-        return [Interval(low, high, center, _STATUSES[int(status)]) for low, high, status in published]
+        return [Interval(low, high, center, STATUS_NAMES[int(status)]) for low, high, status in published]
 
     def _radii(self, ticket: int) -> np.ndarray:
         return self._store.tickets.published[ticket : ticket + 1, :, UPPER].copy()
 
-    def _sets(self, ticket: int, probs: dict[str, float]) -> list[Any]:
+    def _sets(self, ticket: int, probs: Mapping[str, float]) -> list[Any]:
         radii, names = self._radii(ticket), sorted(probs, key=probs.__getitem__, reverse=True)
         sizes, shares = np.empty(radii.shape, np.int64), np.array(list(probs.values()))
         classes.size_all(self._store.scoring.loss, shares, np.array([0, len(probs)]), radii, sizes)
         statuses = self._store.tickets.published[ticket, :, STATUS].tolist()
         return [
-            ClassSet(names[:size], "empty" if status == Status.OK and not size else _STATUSES[int(status)])
+            ClassSet(names[:size], "empty" if status == Status.OK and not size else STATUS_NAMES[int(status)])
             for size, status in zip(sizes[0].tolist(), statuses, strict=True)
         ]
 

@@ -9,7 +9,8 @@ from driftband.errors import UserError
 from driftband.operators.arrays import grown
 from driftband.operators.forecast.kernel import STREAM, Model, advance
 from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
-from driftband.schemas.batches import NO_TIME, Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.forecast import ForecastSettings
 from driftband.schemas.times import LAST_TIME, horizons_ahead, numbered, time_ids

@@ -21,7 +21,8 @@ from driftband.operators.join.store import (
     Store,
     rehash,
 )
-from driftband.schemas.batches import NO_TIME, Books, Events
+from driftband.schemas.batches import Books, Events
+from driftband.schemas.columns import NO_TIME
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.pipeline import JoinSettings
 from driftband.schemas.texts import NO_TEXTS, Shelf, Texts

@@ -7,10 +7,10 @@ however often it is looked at.
 import math
 
 from driftband.jit import part
+from driftband.schemas.stored import SHARDS
 
 QUIET, WARNING, PAGE = 0, 1, 2
 
-SHARDS = 8
 _MONTH_NS = 30 * 86_400e9
 
 

@@ -148,7 +148,7 @@ class LabelMonitor:
         name = name_of(slot), None, None
         return self._incidents.update(slot, "labels", int(stream["alarm"]), ts, name, int(stream["records"]), find)
 
-    def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
+    def close(self, slots: np.ndarray, ts: int) -> list[Alert]:
         """These streams were evicted: resolve what is open."""
         self.open(slots)
         return self._incidents.close(slots.tolist(), ts)

@@ -120,7 +120,7 @@ class SeriesMonitors:
             for alert in self._incidents.update(slot, topic, int(test["alarm"]), ts, name, int(drift["labels"]), find)
         ]
 
-    def close(self, slots: np.ndarray, ts: int, name_of: Callable[[int], Name]) -> list[Alert]:
+    def close(self, slots: np.ndarray, ts: int) -> list[Alert]:
         """These series were evicted: resolve what is open."""
         self.open(slots)
         return self._incidents.close(slots.tolist(), ts)

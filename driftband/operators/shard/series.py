@@ -15,7 +15,8 @@ from driftband.operators.arrays import grown
 from driftband.operators.calibration.scores import shapes
 from driftband.operators.shard.roster import Roster
 from driftband.operators.shard.track import Track
-from driftband.schemas.batches import Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.calibration import Rule
@@ -95,7 +96,7 @@ class SeriesTable:
         alerts, rows = [], self.table[series]
         for index in np.unique(rows["track"]).tolist():
             track, slots = self.tracks[index], rows["slot"][rows["track"] == index]
-            alerts += track.monitors.close(slots, ts, self.namer(track))
+            alerts += track.monitors.close(slots, ts)
             track.slots.release(slots)
         self._plain[rows["stream"]] = -1
         self.roster.remove(series)

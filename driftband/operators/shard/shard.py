@@ -14,7 +14,6 @@ from driftband.operators.monitors import LabelMonitor
 from driftband.operators.shard.dispatch import Dispatcher
 from driftband.operators.shard.rejects import LABEL_IS_NO_NUMBER, reject_row
 from driftband.operators.shard.roster import Roster
-from driftband.operators.shard.routing import SHARDS
 from driftband.operators.shard.series import SeriesTable
 from driftband.operators.shard.sweeper import Sweeper
 from driftband.operators.shard.tally import Tally
@@ -22,6 +21,7 @@ from driftband.operators.shard.waiting import Waiting
 from driftband.schemas.batches import Books, Clock, Events, Results, Standings
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
+from driftband.schemas.stored import SHARDS
 
 _NEVER = 2**62
 

@@ -8,11 +8,12 @@ import numpy as np
 from driftband.operators.join.joiner import Join
 from driftband.operators.monitors import LabelMonitor
 from driftband.operators.shard.roster import Roster
-from driftband.operators.shard.routing import SHARDS
 from driftband.operators.shard.series import SeriesTable
 from driftband.operators.shard.waiting import Waiting
-from driftband.schemas.batches import NO_TIME, Clock, Results
+from driftband.schemas.batches import Clock, Results
+from driftband.schemas.columns import NO_TIME
 from driftband.schemas.settings.pipeline import StateSettings
+from driftband.schemas.stored import SHARDS
 
 _ROWS_BETWEEN_SWEEPS = 16_384
 _NS_PER_SECOND = 10**9
@@ -86,7 +87,7 @@ class Sweeper:
         evicted = np.union1d(idle[~self.join.has_waiting(idle)], streams.excess(quiet, progress.sweeps, self._limit))
         if len(evicted):
             results.rejects += self.waiting.report(self.join.close(evicted), streams.names)
-            results.alerts += self.labels.close(evicted, progress.now, streams.names.__getitem__)
+            results.alerts += self.labels.close(evicted, progress.now)
             streams.remove(evicted)
             progress.evicted += len(evicted)
             held = self.series.roster.held()

@@ -7,7 +7,8 @@ import numpy as np
 from driftband.operators.arrays import grown
 from driftband.operators.join.joiner import Matches
 from driftband.operators.shard.rejects import report_drops
-from driftband.schemas.batches import Events, objects
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import objects
 from driftband.schemas.notices import Reject
 from driftband.schemas.texts import Shelf, Texts
 from driftband.schemas.times import numbered

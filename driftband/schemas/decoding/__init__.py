@@ -4,7 +4,6 @@ A parser turns messages into tables of records. Each side's reader takes its col
 checks them. What a message gives depends on that message alone, so it is the same when read again.
 """
 
-from driftband.errors import RegistryUnavailable
 from driftband.schemas.decoding.decoder import Decoder
 
-__all__ = ["Decoder", "RegistryUnavailable"]
+__all__ = ["Decoder"]

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftband.schemas.batches import NO_TIME, objects
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.decoding.arrow_ipc import LISTS, load_table
 from driftband.schemas.decoding.parser import Messages, Parser, as_json, attempt, spread, without
-from driftband.schemas.decoding.tables import WHOLE_MESSAGE, Checked, Column, ObjectTable, Path, Refusal, Table
-from driftband.schemas.limits import MAX_NAME
+from driftband.schemas.decoding.tables import WHOLE_MESSAGE, Column, ColumnTable, ObjectTable, Path, Refusal, Table
 from driftband.schemas.settings.formats import InputSettings
-from driftband.schemas.texts import Texts
 from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -47,56 +45,39 @@ def _looked_up(array: Any) -> list[Any]:
     return words[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()].tolist()
 
 
-class ArrowTable(Table):
-    """Its records are row numbers in `source`."""
+def _column(array: Any, path: Path, times: TimeRule) -> Column | None:
+    kind = array.type
+    if path and pa.types.is_struct(kind):
+        index = kind.get_field_index(path[0])
+        return None if index < 0 else _column(array.flatten()[index], path[1:], times)
+    if path:
+        return ObjectTable(_as_objects(array), np.arange(len(array))).column(path)
+    if pa.types.is_timestamp(kind):
+        return _instants(array, times)
+    if pa.types.is_dictionary(kind):
+        return Column.scan(list(chain.from_iterable(map(_looked_up, array.chunks))))
+    if array.null_count:
+        return Column.scan(_as_objects(array))
+    if pa.types.is_floating(kind):
+        return Column(array.to_numpy().astype(np.float64), {float})
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return Column(array.to_numpy().astype(np.int64), {int})
+    if kind not in _TEXT:
+        return Column.scan(_as_objects(array))
+    array = array.cast(pa.large_string()).combine_chunks()
+    _, offsets, content = array.buffers()
+    edges = np.frombuffer(offsets, np.int64, array.offset + len(array) + 1)[array.offset :]
+    return Column.of_utf8(content[edges[0] : edges[-1]] if content else b"", np.diff(edges))
 
-    def __init__(self, source: Any, times: TimeRule, message: np.ndarray, element: np.ndarray) -> None:
-        super().__init__(None, message, element)
-        self.source, self.times = source, times
 
-    def _pick(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.records is None else self.records[rows]
-
-    def column(self, path: Path) -> Column | None:
-        if not path or path[0] not in self.source.schema.names:
-            return None
-        column = self._column(self.source.column(path[0]), path[1:])
-        return column if column is None or self.records is None else column.take(self.records)
-
-    def _column(self, array: Any, path: Path) -> Column | None:
-        kind = array.type
-        if path and pa.types.is_struct(kind):
-            index = kind.get_field_index(path[0])
-            return None if index < 0 else self._column(array.flatten()[index], path[1:])
-        if path:
-            return ObjectTable(_as_objects(array), self.message).column(path)
-        if pa.types.is_timestamp(kind):
-            return self._instants(array)
-        if pa.types.is_dictionary(kind):
-            return Column.scan(list(chain.from_iterable(map(_looked_up, array.chunks))))
-        if array.null_count:
-            return Column.scan(_as_objects(array))
-        if pa.types.is_floating(kind):
-            return Column(array.to_numpy().astype(np.float64), {float})
-        if pa.types.is_integer(kind) and kind != pa.uint64():
-            return Column(array.to_numpy().astype(np.int64), {int})
-        if kind not in _TEXT:
-            return Column.scan(_as_objects(array))
-        array = array.cast(pa.large_string()).combine_chunks()
-        _, offsets, content = array.buffers()
-        edges = np.frombuffer(offsets, np.int64)[array.offset :][: len(array) + 1]
-        if (sizes := np.diff(edges)).min() == 0 or sizes.max() > MAX_NAME:
-            return Column(array.to_pylist(), {str})
-        return Column(Texts.of_utf8(content[edges[0] : edges[-1]], sizes), {Checked})
-
-    def _instants(self, array: Any) -> Column:
-        unit, numbers = UNITS[array.type.unit], array.cast(pa.int64()).fill_null(0).to_numpy()
-        valid = (numbers < LAST_TIME // unit) & (numbers > -LAST_TIME // unit)
-        times = np.where(valid, numbers, 0) * unit
-        times = np.where(valid, times if array.type.tz else self.times.from_local(times), BAD_TIME)
-        if array.null_count:
-            times[array.is_null().to_numpy()] = NO_TIME
-        return Column(times.view("datetime64[ns]"), {np.datetime64})
+def _instants(array: Any, rule: TimeRule) -> Column:
+    unit, numbers = UNITS[array.type.unit], array.cast(pa.int64()).fill_null(0).to_numpy()
+    valid = (numbers < LAST_TIME // unit) & (numbers > -LAST_TIME // unit)
+    times = np.where(valid, numbers, 0) * unit
+    times = np.where(valid, times if array.type.tz else rule.from_local(times), BAD_TIME)
+    if array.null_count:
+        times[array.is_null().to_numpy()] = NO_TIME
+    return Column(times.view("datetime64[ns]"), {np.datetime64})
 
 
 class ArrowParser(Parser):
@@ -111,9 +92,10 @@ class ArrowParser(Parser):
         origins = without(messages.origins, errors).tolist()
         for _, run in groupby(zip(origins, loaded, strict=True), lambda pair: pair[1].schema):
             index, parts = zip(*run, strict=True)
-            tables.append(
-                ArrowTable(pa.concat_tables(parts), self._times, *spread(np.array(index), list(map(len, parts))))
-            )
+            whole = pa.concat_tables(parts)
+            paths = [path for path in self.paths if len(whole) and path and path[0] in whole.schema.names]
+            columns = {path: _column(whole.column(path[0]), path[1:], self._times) for path in paths}
+            tables.append(ColumnTable(columns, *spread(np.array(index), list(map(len, parts)))))
         return tables
 
     def load(self, message: bytes) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from driftband.schemas.batches import NS_PER_MS, objects
+from driftband.schemas.batches import NS_PER_MS
+from driftband.schemas.columns import objects
 from driftband.schemas.decoding.mapping import Mapping
 from driftband.schemas.decoding.nesting import too_deep
 from driftband.schemas.decoding.tables import Envelopes, Table

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, NS_PER_MS
+from driftband.schemas.batches import NS_PER_MS
+from driftband.schemas.columns import NO_TIME
 from driftband.schemas.decoding.tables import Checked, Column, Envelopes, Path, Refusal, Table
 from driftband.schemas.limits import MAX_NAME, MAX_SERIES
 from driftband.schemas.settings.formats import (

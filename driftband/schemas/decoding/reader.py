@@ -1,13 +1,14 @@
 """One side's records to `Events`, with the defaults filled in and a reason for each record refused."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events, given, objects
-from driftband.schemas.decoding import columns
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME, given, objects
+from driftband.schemas.decoding import conversion
 from driftband.schemas.decoding.carry import UNFIT_TO_CARRY, carried
-from driftband.schemas.decoding.columns import Typed
+from driftband.schemas.decoding.conversion import Typed
 from driftband.schemas.decoding.mapping import Mapping, Selection
 from driftband.schemas.decoding.tables import Column, Envelopes, Refusal, Table
 from driftband.schemas.events import CROSSED_BAND, Label, Prediction
@@ -39,7 +40,7 @@ class SideReader:
 
     def explain(self, suspect: _Suspect, row: int) -> str:
         field, source, column = suspect
-        problem = columns.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
+        problem = conversion.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
         return f"{self.mapping.named(field, source)}: {problem}"
 
 
@@ -80,7 +81,7 @@ class _Reading:
     def _typed(self, field: str, source: str | None, column: Column | None) -> Typed | None:
         if column is None:
             return None
-        typed = columns.convert(column, field, self.reader.times)
+        typed = conversion.convert(column, field, self.reader.times)
         if typed.invalid is not None:
             self._flaw(typed.invalid, _Suspect(field, source, column))
         return typed
@@ -100,7 +101,7 @@ class _Reading:
             return self._typed(field, field, Column(list(map(SEPARATOR.join, rows)), {str}))
         return self._typed(field, field, Column.scan([SEPARATOR.join(r) if all(r) else None for r in rows]))
 
-    def _required(self, field: str) -> np.ndarray:
+    def _required(self, field: str) -> Any:
         """Only a field that is not mapped falls back on Kafka's: a mapped one that is absent is a mistake."""
         typed = self._field(field)
         if typed and typed.absent is None:
@@ -120,11 +121,11 @@ class _Reading:
         self._flaw(absent, reason)
         return values
 
-    def _labels(self, found: dict[str, np.ndarray]) -> np.ndarray:
+    def _labels(self, found: dict[str, Any]) -> np.ndarray:
         if self.value is None:
             self._flaw(np.ones(self.size, bool), self.mapping.no_value)
             return np.full(self.size, np.nan)
-        typed, classes = columns.truths(self.value)
+        typed, classes = conversion.truths(self.value)
         if typed.invalid is not None:
             self._flaw(typed.invalid, _Suspect("value", None, self.value))
         self._flaw(typed.absent, self.mapping.no_value)
@@ -132,21 +133,21 @@ class _Reading:
             found["classes"] = classes
         return typed.values
 
-    def _forecasts(self, found: dict[str, np.ndarray]) -> np.ndarray:
-        column, lacks_probs = self.value, np.True_
+    def _forecasts(self, found: dict[str, Any]) -> np.ndarray:
+        column, lacks_probs = self.value, np.ones(self.size, bool)
         if "probs" in found:
             lacks_probs = ~given(found["probs"])
             pairs = zip(column.as_list(), lacks_probs.tolist(), strict=True) if column else ()
             column = Column.scan([value if lacks or type(value) is not str else None for value, lacks in pairs])
         typed = self._typed("value", None, column)
         if typed is None or typed.absent is not None:
-            absent = typed.absent if typed else np.ones(self.size, bool)
-            self._flaw(absent & lacks_probs, self.mapping.no_value)  # type: ignore[operator]
+            absent = np.True_ if typed is None or typed.absent is None else typed.absent
+            self._flaw(absent & lacks_probs, self.mapping.no_value)
         if "lower" in found and "upper" in found:
             self._flaw(found["lower"] > found["upper"], CROSSED_BAND)
         return typed.values if typed else np.full(self.size, np.nan)
 
-    def _name_series(self, stream: np.ndarray, found: dict[str, np.ndarray]) -> np.ndarray:
+    def _name_series(self, stream: np.ndarray, found: dict[str, Any]) -> np.ndarray:
         field = self.settings.series
         series = self._typed(field, field, Column.scan(self.series or []))
         if series and field == "model":
@@ -155,7 +156,7 @@ class _Reading:
         named = series and self._joined("stream", [Typed(stream), series])
         return named.values if named else np.full(self.size, None)
 
-    def _ids(self, ts: np.ndarray, target_ts: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def _ids(self, ts: np.ndarray, target_ts: np.ndarray | None) -> tuple[Any, np.ndarray]:
         typed = self._field("id")
         if typed and typed.absent is None:
             return typed.values, np.ones(self.size, bool)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from driftband.schemas.batches import given
+from driftband.schemas.columns import given
+from driftband.schemas.limits import MAX_NAME
+from driftband.schemas.texts import Texts
 from driftband.schemas.times import Nanoseconds
 
 Path = tuple[str, ...]
@@ -37,6 +39,12 @@ class Column(NamedTuple):
     def scan(cls, values: list[Any]) -> "Column | None":
         kinds = set(map(type, values))
         return None if kinds <= {NULL} else cls(values, kinds)
+
+    @classmethod
+    def of_utf8(cls, content: Any, sizes: np.ndarray) -> "Column":
+        """From valid UTF-8 texts, laid end to end."""
+        texts = Texts.of_utf8(content, sizes)
+        return cls(texts, {Checked}) if sizes.min() > 0 and sizes.max() <= MAX_NAME else cls(texts.tolist(), {str})
 
     def take(self, rows: np.ndarray) -> "Column | None":
         if isinstance(self.values, list):
@@ -99,8 +107,9 @@ class Table(ABC):
         elements = repeat(WHOLE_MESSAGE) if self.element is None else self.element.tolist()
         return list(map(Refusal, self.message.tolist(), elements, reasons, streams or repeat(None)))
 
+    @abstractmethod
     def _pick(self, rows: np.ndarray) -> Any:
-        return list(map(self.records.__getitem__, rows.tolist()))
+        """Those of the records."""
 
 
 class ObjectTable(Table):
@@ -118,6 +127,9 @@ class ObjectTable(Table):
             except TypeError:
                 values = [child(value, name) for value in values]
         return Column.scan(values)
+
+    def _pick(self, rows: np.ndarray) -> Any:
+        return list(map(self.records.__getitem__, rows.tolist()))
 
     def _top_names(self) -> set[str]:
         """One pass that spares a pass for each absent field."""

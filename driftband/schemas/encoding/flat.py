@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from driftband.schemas.batches import Intervals, Outcomes, objects
+from driftband.schemas.batches import Intervals, Outcomes
+from driftband.schemas.columns import objects
 from driftband.schemas.encoding.rows import Batch, fields
 
 

@@ -44,6 +44,8 @@ class ProtobufWriter:
 
     def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
         columns = flat_fields(batch)
-        values = [(np.where(np.isfinite(c), c, None) if c.dtype == float else c).tolist() for c in columns.values()]
+        values = [
+            (np.where(np.isfinite(c), c, np.array(None)) if c.dtype == float else c).tolist() for c in columns.values()
+        ]
         messages = (self.message(**dict(zip(columns, row, strict=True))) for row in zip(*values, strict=True))
         return [prefix + _FIRST_MESSAGE + one.SerializeToString(deterministic=True) for one in messages]

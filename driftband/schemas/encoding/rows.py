@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from driftband.schemas.batches import NS_PER_MS, Intervals, Outcomes, Status, given
+from driftband.schemas.batches import NS_PER_MS, STATUS_NAMES, Intervals, Outcomes
+from driftband.schemas.columns import given
 from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.texts import Texts
 from driftband.schemas.texts.objects import json_objects
@@ -18,7 +19,7 @@ CACHED_ROWS = 2_048  # so many rows, as text, stay in the processor's cache unti
 
 @cache
 def _statuses() -> Texts:
-    return Texts.of([status.name.lower() for status in Status])
+    return Texts.of(STATUS_NAMES)
 
 
 def fields(batch: Intervals | Outcomes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -66,4 +67,4 @@ def json_lines(batch: Batch) -> bytes | memoryview:
 
 def plain_events(batch: Batch) -> list[dict[str, Any]]:
     """Dicts equal to the JSON."""
-    return msgspec.json.decode(b"[%b]" % json_rows(batch, b",")[0][:-1])
+    return msgspec.json.decode(b"".join((b"[", json_rows(batch, b",")[0][:-1], b"]")))

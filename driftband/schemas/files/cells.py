@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
-from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Table
+from driftband.schemas.decoding.tables import Column, ColumnTable, Table
 from driftband.schemas.files.blocks import Request, Role
 from driftband.schemas.files.dates import Dates
 from driftband.schemas.files.numbers import Numbers
-from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.files import FileSettings
-from driftband.schemas.texts import Texts
 from driftband.schemas.times import TimeRule
 
 # Names keep these as text: NA is also a region.
@@ -120,10 +118,7 @@ def _plain(cells: pl.Series) -> Column | None:
     if cells.has_nulls() or not (cells.dtype == pl.String or cells.dtype.is_numeric()):
         return Column.scan(cells.to_list())
     if cells.dtype == pl.String:
-        sizes = cells.str.len_bytes().to_numpy().astype(np.int64)
-        if sizes.min() == 0 or sizes.max() > MAX_NAME:
-            return Column(cells.to_list(), {str})
-        return Column(Texts.of_utf8(cells.str.join().cast(pl.Binary).item(), sizes), {Checked})
+        return Column.of_utf8(cells.str.join().cast(pl.Binary).item(), cells.str.len_bytes().to_numpy().astype(int))
     if cells.dtype in (pl.Decimal, pl.Int128, pl.UInt64):
         return Column.scan(cells.to_list())
     return Column(cells.to_numpy(), {float if cells.dtype.is_float() else int})

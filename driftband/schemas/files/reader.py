@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from driftband.errors import UserError
-from driftband.schemas.batches import NO_TIME, Events, Source, objects
-from driftband.schemas.decoding import columns
+from driftband.schemas.batches import Events, Source
+from driftband.schemas.columns import NO_TIME, objects
+from driftband.schemas.decoding import conversion
 from driftband.schemas.files.blocks import Format, unpacked
 from driftband.schemas.files.delay import LabelDelay
 from driftband.schemas.files.delimited import Delimited
@@ -76,7 +77,7 @@ class Reader:
         path, rule = split_path(request.mapping.paths("ts")[0]), TimeRule(request.mapping)
         for block in self._file.blocks(request._replace(roles={path: request.roles[path]})):
             if column := block.table.column(path):
-                times = columns.times(column, rule).values
+                times = conversion.times(column, rule).values
                 times = np.append(last, times[times > BAD_TIME])
                 if (times[1:] < times[:-1]).any():
                     return False

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from driftband.schemas.batches import NO_TIME, Events, Source
-from driftband.schemas.decoding import Decoder, columns
+from driftband.schemas.batches import Events, Source
+from driftband.schemas.columns import NO_TIME
+from driftband.schemas.decoding import Decoder, conversion
 from driftband.schemas.decoding.mapping import Mapping
 from driftband.schemas.decoding.tables import Envelopes, Table
 from driftband.schemas.events import Label
@@ -60,14 +61,14 @@ class RowReader:
     def _with_labels(self, predictions: Events, table: Table, source: str, refused: _Refused) -> Events:
         if (column := table.column(split_path(source))) is None:
             return predictions
-        typed, classes = columns.truths(column)
+        typed, classes = conversion.truths(column)
         rows = predictions.position
         labelled = np.append(rows[1:] != rows[:-1], True)
         if typed.absent is not None:
             labelled &= ~typed.absent[rows]
         if typed.invalid is not None:
             for at in np.flatnonzero(labelled & typed.invalid[rows]).tolist():
-                problem = columns.problem(Label, "value", column.values[rows[at]], self._times)
+                problem = conversion.problem(Label, "value", column.values[rows[at]], self._times)
                 refused.append((rows[at], f"{self._label}: {problem}", predictions.stream[at]))
             labelled &= ~typed.invalid[rows]
         known = self._known(table, predictions, labelled, refused)
@@ -87,11 +88,11 @@ class RowReader:
         source = self._layout.label_ts
         if source is None or (column := table.column(split_path(source))) is None:
             return None
-        typed = columns.times(column, self._times)
+        typed = conversion.times(column, self._times)
         if typed.invalid is not None:
             for at in np.flatnonzero(labelled & typed.invalid[predictions.position]).tolist():
                 row, labelled[at] = predictions.position[at], False
-                problem = columns.problem(Label, "ts", column.values[row], self._times)
+                problem = conversion.problem(Label, "ts", column.values[row], self._times)
                 refused.append((row, f"ts ({source}): {problem}", predictions.stream[at]))
         return typed.values
 

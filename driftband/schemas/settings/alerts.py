@@ -2,11 +2,10 @@
 
 from datetime import date, time, timedelta
 from typing import Literal, Self, get_args
-from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from driftband.schemas.settings.base import Duration, Section
+from driftband.schemas.settings.base import Duration, Section, TimeZone
 
 Kind = Literal["coverage", "drift", "labels"]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -22,16 +21,7 @@ class QuietHours(Section):
         None, description="The weekdays on which it starts. Left out: all, or none if `dates` is given."
     )
     dates: tuple[date, ...] = Field((), description="Single dates on which it starts, such as holidays.")
-    timezone: str = Field("UTC", description='An IANA name, such as "America/New_York".')
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError('unknown time zone; write an IANA name, such as "America/New_York"') from None
-        return name
+    timezone: TimeZone = Field("UTC", description='An IANA name, such as "America/New_York".')
 
     @model_validator(mode="after")
     def _local_and_limited(self) -> Self:

@@ -2,12 +2,11 @@
 
 import re
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from driftband.schemas.limits import MAX_SERIES
-from driftband.schemas.settings.base import Section
+from driftband.schemas.settings.base import Section, TimeZone
 
 Side = Literal["predictions", "labels"]
 TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
@@ -71,7 +70,7 @@ class InputSettings(Section):
     time_unit: TimeUnit = Field(
         "auto", description="The unit of epoch numbers. `auto` goes by size, and is right from 1974 on."
     )
-    timezone: str = Field("UTC", description="The IANA zone of times written without an offset.")
+    timezone: TimeZone = Field("UTC", description="The IANA zone of times written without an offset.")
     time_format: str | None = Field(
         None, description="A `strptime` pattern, such as `%d/%m/%Y %H:%M`, for times that are not ISO 8601."
     )
@@ -87,14 +86,6 @@ class InputSettings(Section):
         if self.format == "arrow" and self.each:
             raise ValueError("each row of an Arrow message is a record already; leave out `each`")
         return self
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            return name if name == "UTC" else ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is no IANA time zone, such as America/New_York") from None
 
 
 class OutputSettings(Section):

@@ -10,7 +10,7 @@ from driftband.schemas.settings.base import Section
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.files import FileSettings
 from driftband.schemas.settings.forecast import ForecastSettings
-from driftband.schemas.settings.formats import InputSettings, OutputSettings, RegistrySettings
+from driftband.schemas.settings.formats import InputSettings, OutputSettings, RegistrySettings, Side
 from driftband.schemas.settings.pipeline import JoinSettings, KafkaSettings, StateSettings, TopicName, TopicSettings
 from driftband.schemas.settings.serving import HttpSettings, LogSettings, NotifySettings
 
@@ -66,6 +66,15 @@ class Settings(Rule):
             base = shared if named in (None, self.method.name) else shared | {"method": {}}
             rules.setdefault(override.match, Rule.model_validate(overlay(base, changes)))
         return rules
+
+    def input_sides(self) -> dict[str, list[Side]]:
+        """Each input topic, those of labels first, and what it holds."""
+        sides: dict[str, list[Side]] = {}
+        wanted: list[Side] = ["labels"] if self.forecast else ["labels", "predictions"]
+        for side in wanted:
+            for topic in self.topics.of(side):
+                sides.setdefault(topic, []).insert(0, side)
+        return sides
 
     def decisive(self) -> str:
         """As JSON, the settings that decide what is published. They are stored, so they hold no secret."""

@@ -38,7 +38,7 @@ class Texts:
 
     @classmethod
     def of_integers(cls, integers: np.ndarray) -> Self:
-        digits = orjson.dumps(np.require(integers, np.int64, "CA"), option=orjson.OPT_SERIALIZE_NUMPY)
+        digits = orjson.dumps(np.ascontiguousarray(integers, np.int64), option=orjson.OPT_SERIALIZE_NUMPY)
         return cls._elements(digits, len(integers)).between(b'""')
 
     @classmethod

@@ -14,6 +14,10 @@ Column = TypeVar("Column", bound=Texts)
 class Shelf(Generic[Column]):
     """New texts go at the end of the buffer, so those handed out stay valid. A full buffer is replaced."""
 
+    _buffer: np.ndarray
+    _spans: np.ndarray
+    _used: int  # bytes of the buffer
+
     def __init__(self, texts: Column) -> None:
         self._kind, self._size = type(texts), len(texts)
         self._repack(texts, 0)

@@ -7,9 +7,7 @@ import numpy as np
 
 from driftband.jit import copy_bytes, inlined, long_kernel
 from driftband.schemas.decoding.parser import PREFIX_BYTES, Messages, is_utf8
-from driftband.schemas.decoding.tables import Checked, Column, ColumnTable, Path, Table
-from driftband.schemas.limits import MAX_NAME
-from driftband.schemas.texts import Texts
+from driftband.schemas.decoding.tables import Column, ColumnTable, Path, Table
 from driftband.schemas.texts.column import as_buffer
 from driftband.schemas.times import LAST_TIME, UNITS
 
@@ -39,12 +37,13 @@ def plan(schema: Any) -> Plan | None:
         return None
     fields = []
     for field in schema["fields"]:
-        kind, null_branch, unit = field["type"], -1, 0
+        kind: Any = field["type"]
+        null_branch, unit = -1, 0
         if isinstance(kind, list) and len(kind) == 2 and "null" in kind:
             null_branch = kind.index("null")
             kind = kind[1 - null_branch]
         if isinstance(kind, dict) and kind["type"] == "long" and kind.get("logicalType") in tuple(_TIME_UNITS):
-            kind, unit = "long", _TIME_UNITS[kind["logicalType"]]
+            unit, kind = _TIME_UNITS[kind["logicalType"]], "long"
         elif isinstance(kind, dict) and "logicalType" not in kind:
             kind = kind["type"]
         if not isinstance(kind, str) or kind not in _KINDS:
@@ -114,11 +113,9 @@ def _fit(
 
 
 def _column(field: Any, numbers: np.ndarray, present: np.ndarray, strings: np.ndarray) -> Column | None:
-    kind, whole = field["kind"], present.all()
+    kind = field["kind"]
     if kind == _STRING:
-        checked = whole and numbers.min() > 0 and numbers.max() <= MAX_NAME
-        texts = Texts.of_utf8(strings, numbers)
-        column = Column(texts, {Checked}) if checked else Column(texts.tolist(), {str})
+        column = Column.of_utf8(strings, numbers)
     elif field["unit"]:
         column = Column((numbers * field["unit"]).view("datetime64[ns]"), {np.datetime64})
     elif kind == _BOOLEAN:
@@ -128,7 +125,7 @@ def _column(field: Any, numbers: np.ndarray, present: np.ndarray, strings: np.nd
     else:
         with np.errstate(invalid="ignore"):  # of a signalling NaN
             column = Column(numbers.view(float) if kind == _DOUBLE else numbers.view("f4")[::2].astype(float), {float})
-    if whole:
+    if present.all():
         return column
     return Column.scan([value if there else None for value, there in zip(column.as_list(), present, strict=True)])
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
-from driftband.schemas.batches import BLANK, NO_TIME, given, objects
+from driftband.schemas.columns import BLANK, NO_TIME, given, objects
 from driftband.schemas.decoding.tables import NULL, Checked, Column, Nested
 from driftband.schemas.events import Label, Prediction, Probabilities
 from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
