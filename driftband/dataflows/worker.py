@@ -52,8 +52,8 @@ class Worker:
         envelope = seal((index, standing.number, standing.settings, self._shards[index].snapshot()))
         if len(envelope["head"]) + sum(map(len, envelope["arrays"])) > _LARGEST_SNAPSHOT:
             raise UserError(
-                "a shard has outgrown the 1 GB that Bytewax can store; lower state.max_streams or join.max_waiting, "
-                "or split the streams between pipelines"
+                "a shard has outgrown the 1 GB that Bytewax can store; split the streams between new pipelines, "
+                "or start one with fewer levels or a lower state.max_streams"
             )
         return envelope
 

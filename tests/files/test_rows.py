@@ -147,3 +147,10 @@ def test_whole_ids_written_as_floats_join_integers(write, ids, expected):
 def test_a_column_that_only_begins_like_a_field_is_ignored(write):
     events, rejects = table(write("id.old,weight.kg,prediction,label\nx,y,1,2\n"))
     assert (events.value.tolist(), events.weight, rejects) == ([1, 2], None, [])
+
+
+def test_a_huge_cell_is_rejected_alone(tmp_path):
+    frame = pl.DataFrame({"stream": ["a", "x" * 2**24, "b"], "prediction": [1.0] * 3, "label": [1.0] * 3})
+    frame.write_parquet(path := tmp_path / "table.parquet")
+    events, (reject,) = table(path)
+    assert (events.stream.tolist(), reject.line) == (["a", "a", "b", "b"], 2)

@@ -2,6 +2,7 @@
 
 KILL_AT is `module:Class.method:before|after:N`. STANDINGS names a file for the final state of the shards.
 SMALL_BATCHES asks for nothing more.
+LARGEST_SNAPSHOT lowers that limit.
 LOSE_ROWS makes the input read differently the second time.
 """
 
@@ -15,7 +16,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from driftband.cli import main
-from driftband.dataflows import run
+from driftband.dataflows import run, worker
 from driftband.dataflows.kafka import inputs, reader
 
 reader._ROWS_A_READ, inputs._READS_A_BATCH = 150, 1
@@ -71,6 +72,8 @@ if __name__ == "__main__":
         kill_at(*point.split(":"))
     if path := os.environ.get("STANDINGS"):
         record_standings(path)
+    if size := os.environ.get("LARGEST_SNAPSHOT"):
+        worker._LARGEST_SNAPSHOT = int(size)
     if os.environ.get("LOSE_ROWS"):
         lose_a_row_of_each_repeated_batch()
     sys.exit(main())

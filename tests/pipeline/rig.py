@@ -106,9 +106,9 @@ class Rig:
         assert done.returncode == 0, done.stderr
         return done
 
-    def refusal(self, *flags, status=2):
+    def refusal(self, *flags, status=2, **environment):
         """The one line with which it stops."""
-        done = self.attempt(*flags)
+        done = self.attempt(*flags, **environment)
         assert done.returncode == status, done.stderr
         (line,) = [line for line in done.stderr.splitlines() if not line.startswith("{")]
         return line

@@ -159,3 +159,9 @@ def test_when_a_worker_dies_they_all_stop_with_one_line(rig, victim):
         assert process.wait(60) == 1
         lines = [line for line in process.log.read_text().splitlines() if not line.startswith("{")]
     assert lines == ["driftband: a worker died of SIGKILL; start again to go on"]
+
+
+def test_a_shard_too_large_to_store_is_named(used):
+    assert "outgrown the 1 GB" in used.refusal(LARGEST_SNAPSHOT="100")
+    used.catch_up()
+    assert len(used.read("intervals")) == len(traffic(0, 60)["predictions"])

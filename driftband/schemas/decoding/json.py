@@ -68,7 +68,7 @@ def load_json(message: bytes) -> Any:
     return _parsed(msgspec.json.decode, _shallow(message))
 
 
-def _stencil_from(message: bytes) -> stencil.Stencil | None:
+def stencil_from(message: bytes) -> stencil.Stencil | None:
     text = _unframed(message)
     try:
         record = bytes(_raw_elements(text)[0]) if (in_arrays := _is_array(text)) else text
@@ -95,9 +95,9 @@ class JsonParser(Parser):
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         if self.settings.each:
             return [self.load_all(load_json, messages, refusals)]
-        tables, chosen, most = list[Table](), self._stencil, 0
+        tables, known, most = list[Table](), self._stencil, 0
         for _ in range(_STENCILS_A_BATCH):
-            if (chosen := chosen or _stencil_from(messages.values[len(messages.values) // 2])) is None:
+            if (chosen := known or stencil_from(messages.values[len(messages.values) // 2])) is None:
                 break
             table, unfit = stencil.apply(chosen, messages, self.paths)
             tables.append(table)
@@ -105,7 +105,10 @@ class JsonParser(Parser):
                 self._stencil, most = chosen, len(table)
             if not len(unfit):
                 return tables
-            messages, chosen = messages.take(unfit), None
+            too_varied = not known and len(unfit) > len(messages.values) * 3 / 4
+            messages, known = messages.take(unfit), None
+            if too_varied:
+                break
         return tables + self._by_library(messages, refusals)
 
     def _by_library(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:

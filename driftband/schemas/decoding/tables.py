@@ -11,6 +11,7 @@ import numpy as np
 from driftband.schemas.columns import given
 from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.texts import Texts
+from driftband.schemas.texts.column import decoded
 from driftband.schemas.times import Nanoseconds
 
 Path = tuple[str, ...]
@@ -43,8 +44,9 @@ class Column(NamedTuple):
     @classmethod
     def of_utf8(cls, content: Any, sizes: np.ndarray) -> "Column":
         """From valid UTF-8 texts, laid end to end."""
-        texts = Texts.of_utf8(content, sizes)
-        return cls(texts, {Checked}) if sizes.min() > 0 and sizes.max() <= MAX_NAME else cls(texts.tolist(), {str})
+        if sizes.min() > 0 and sizes.max() <= MAX_NAME:
+            return cls(Texts.of_utf8(content, sizes), {Checked})
+        return cls(decoded(content, sizes), {str})
 
     def take(self, rows: np.ndarray) -> "Column | None":
         if isinstance(self.values, list):

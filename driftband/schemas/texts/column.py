@@ -1,5 +1,6 @@
 """A column of texts, each kept as its JSON. Most are read from JSON and written to it, and never looked at between."""
 
+import io
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -16,11 +17,16 @@ def as_buffer(*parts: Any) -> np.ndarray:
     return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
+def decoded(content: Any, sizes: np.ndarray) -> list[str]:
+    """UTF-8 texts that were laid end to end."""
+    return list(map(bytes.decode, map(io.BytesIO(content).read, sizes.tolist())))
+
+
 class Texts:
     """Indexed like a numpy array of `str`, and never changed. `np.asarray` and `tolist` give the strings.
 
     A row may also be a list of texts, or `None`. Equal texts must have equal bytes, so they are escaped only
-    where JSON requires it.
+    where JSON requires it. A row holds less than 16 MiB.
     """
 
     __slots__ = ("buffer", "spans")
@@ -44,10 +50,9 @@ class Texts:
     @classmethod
     def of_utf8(cls, content: Any, sizes: np.ndarray) -> Self:
         """From valid UTF-8 texts, laid end to end."""
-        buffer, ends = as_buffer(content), np.cumsum(sizes, dtype=np.int64)
-        if kernels.count_escapes(buffer):
-            whole = buffer.tobytes()
-            return cls.of([whole[a:b].decode() for a, b in zip((ends - sizes).tolist(), ends.tolist(), strict=True)])
+        if kernels.count_escapes(buffer := as_buffer(content)):
+            return cls.of(decoded(content, sizes))
+        ends = np.cumsum(sizes, dtype=np.int64)
         return cls(buffer, (ends - sizes) << SIZE_BITS | sizes).between(b'""')
 
     @classmethod
