@@ -1,5 +1,6 @@
 """`replay`, the operators in a user's dataflow, and start-up."""
 
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -65,6 +66,10 @@ def by_hand(predictions, labels):
     return op.stateful_flat_map("cop", tagged, stateful)
 
 
+def doing_nothing(predictions, labels):
+    return op.merge("merge", predictions, op.flat_map_batch("drop", labels, lambda _: []))
+
+
 def pairs_a_second(build, sides, batch_size):
     flow, counts = Dataflow("user"), []
     ups = [op.input(f"in{n}", flow, TestingSource(events, batch_size)) for n, events in enumerate(sides)]
@@ -80,11 +85,11 @@ def operators(_):
     sides = [frame.to_dicts() for frame in pairs(0, 500_000)]
     pairs_a_second(with_driftband, [events[:2_000] for events in sides], 1_000)
     for batch_size, count in ((1_000, 500_000), (1, 50_000)):
-        ours, theirs = (
-            pairs_a_second(b, [events[:count] for events in sides], batch_size) for b in (with_driftband, by_hand)
-        )
+        some = [events[:count] for events in sides]
+        runs = [[pairs_a_second(b, some, batch_size) for b in (with_driftband, by_hand, doing_nothing)] for _ in "123"]
+        ours, theirs, empty = map(statistics.median, zip(*runs, strict=True))
         yield (
             f"Operators on plain events, {batch_size:,} a batch",
             "2 times `stateful_flat_map`",
-            f"{ours:,.0f} against {theirs:,.0f} pairs/s: {ours / theirs:.1f} times",
+            f"{ours:,.0f} against {theirs:,.0f} pairs/s: {ours / theirs:.1f} times; an empty dataflow {empty:,.0f}",
         )

@@ -8,7 +8,7 @@ from bench.harness import Cost, Pipeline, measure, rival
 from bench.traffic import Shape, on_both_sides
 from tests.messages.registry import FakeRegistry
 
-TINY, PAIRS = 2_000, 2_000_000
+TINY, PAIRS = 2_000, 3_000_000
 
 
 def per_pair(brokers, size, command, shape=Shape()):  # noqa: B008
@@ -66,6 +66,8 @@ def headline(brokers):
         "100,000 streams": Shape(streams=100_000),
         "a skewed mix of 10,000 streams": Shape(streams=10_000, skewed=True),
         "mapped nested fields": Shape(traffic.nested, settings=mapping),
+        "long unique ids and unrounded floats": Shape(traffic.unrounded),
+        "records of nine layouts": Shape(traffic.irregular),
         "64 partitions a topic": Shape(partitions=(64, 64)),
     }.items():
         found = 1 / ours(brokers, shape).seconds
@@ -76,10 +78,10 @@ def formats(brokers):
     with FakeRegistry() as registry:
         registry.schemas.append({"schema": json.dumps(traffic.AVRO)})
         settings = {"registry.url": registry.url, "output.format": "avro"}
-        yield shape_row(brokers, "Avro in and out", Shape(traffic.avro, settings=settings), 3, PAIRS // 2)
+        yield shape_row(brokers, "Avro in and out", Shape(traffic.avro, settings=settings), 3)
     by_time = Shape(traffic.without_ids, settings={"join.by": "next", "join.ahead": "2s"})
     yield shape_row(brokers, "joined by time", by_time, 3)
-    yield shape_row(brokers, "class sets", Shape(traffic.classes), 3, PAIRS // 2)
+    yield shape_row(brokers, "class sets", Shape(traffic.classes), 3)
 
 
 def arrays(brokers):

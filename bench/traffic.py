@@ -1,6 +1,7 @@
 """Seeded traffic in every shape that is timed: one pair a millisecond, each label 2.5 s after its prediction."""
 
 import io
+import json
 import struct
 from dataclasses import dataclass, field
 
@@ -43,6 +44,17 @@ def as_json(frame, is_label, keys=None):
 def nested(frame, is_label):
     data = pl.struct(s="stream", t=pl.col("id").cast(pl.Int64), p=pl.col("value").cast(pl.String), T="ts")
     return as_json(frame.select(kind=pl.lit("trade"), data=data), is_label, frame["stream"])
+
+
+def unrounded(frame, is_label):
+    """As a Python service writes: every id different, every digit of a float, and spaces."""
+    frame = frame.with_columns(id=pl.format("order-{}-{}", "stream", "id"), value=pl.col("value") / 3)
+    return frame["stream"].to_list(), [json.dumps(event).encode() for event in frame.iter_rows(named=True)]
+
+
+def irregular(frame, is_label):
+    """No layout is usual, so nearly all go to the JSON library."""
+    return as_json(frame.with_columns(tags=pl.int_ranges(pl.col("ts") // 3 % 9)), is_label)
 
 
 def without_ids(frame, is_label):
