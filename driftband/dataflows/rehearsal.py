@@ -12,7 +12,8 @@ _MESSAGE = b'{"stream": "rehearsal", "id": 1, "ts": 1, "value": 1}'
 
 
 def rehearse(settings: Settings) -> None:
-    decoders = [Decoder(Settings(), [side]) for sides in settings.input_sides().values() for side in sides]
+    sides = {side for held in settings.input_sides().values() for side in held}
+    decoders = [Decoder(Settings(), [side]) for side in sorted(sides)]
     events = Events.concat([decoder.decode([_MESSAGE], list, np.zeros(1).copy)[0] for decoder in decoders])
     for index, part in route(events):
         shard = Shard(index, settings)

@@ -46,7 +46,8 @@ class Findings:
 
 
 def check(settings: Settings, size: int) -> Findings:
-    sampler, sides = Sampler(settings), dict(reversed(settings.input_sides().items()))
+    sampler = Sampler(settings)
+    sides = dict(sorted(settings.input_sides().items(), key=lambda held: "predictions" not in held[1]))
     sampler.topics.require(sides)
     samples = {topic: sampler.sample(topic, size) for topic in sides}
     trial = _try(settings, sides, samples)

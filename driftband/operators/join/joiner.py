@@ -183,7 +183,7 @@ class Join:
 
     def _keep_classes(self, records: np.ndarray, classes: Texts | None, streams: np.ndarray) -> None:
         """A price written as text is a class too, until its stream is known to predict numbers."""
-        known, kept = self.store.streams, Texts.of([None]).repeat(len(records))
+        known, kept = self.store.streams, Texts.nulls(len(records))
         if classes is not None:
             needed = classes.given() & (known["wants_classes"][streams] | ~known["wants_numbers"][streams])
             if needed.any():

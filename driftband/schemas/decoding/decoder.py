@@ -51,7 +51,7 @@ class Decoder:
         refusals: list[Refusal] = []
         messages = self._admit(values, refusals)
         tables = self.parser.parse(messages, refusals) if messages.values else []
-        envelopes = Envelopes(keys, timestamps, self.parser.read_keys)
+        envelopes = Envelopes(cache(keys), timestamps, self.parser.read_keys)
         return _finish(self._read(tables, envelopes, refusals), refusals, values, self.parser)
 
     def from_objects(

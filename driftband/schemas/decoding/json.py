@@ -120,7 +120,7 @@ class JsonParser(Parser):
         if suspects := crowded(messages):
             deep = {at for at in suspects if too_deep(_unframed(messages.values[at]))}
             texts = [b"" if at in deep else text for at, text in enumerate(texts)]
-        if arrays := _is_array(_unframed(sample)):
+        if _is_array(_unframed(sample)):
             found, errors = attempt(self._many, texts)
             origins = without(messages.origins, errors)
             table = ObjectTable(list(chain.from_iterable(found)), *spread(origins, list(map(len, found))))
@@ -129,32 +129,27 @@ class JsonParser(Parser):
             table = ObjectTable(found, without(messages.origins, errors))
         if not errors:
             return [table]
-        return [table, *self._apart(messages.take(np.array(list(errors))), arrays, refusals)]
+        return [table, self._apart(messages.take(np.array(list(errors))), refusals)]
 
-    def _apart(self, messages: Messages, retry: bool, refusals: list[Refusal]) -> list[Table]:
+    def _apart(self, messages: Messages, refusals: list[Refusal]) -> Table:
         texts: list[Any] = []
         places: list[tuple[int, int]] = []
         for origin, message in zip(messages.origins.tolist(), messages.values, strict=True):
             try:
                 if _is_array(text := _shallow(message)):
-                    elements, retry = _split(text), True
+                    elements = _split(text)
                     texts += elements
                     places += [(origin, element) for element in range(len(elements))]
                 else:
                     texts.append(text)
                     places.append((origin, WHOLE_MESSAGE))
-                    retry |= text is not message
             except UnreadableError as error:
                 refusals.append(Refusal(origin, WHOLE_MESSAGE, str(error)))
-        tables, where = list[Table](), np.array(places, np.int64).reshape(-1, 2)
-        if retry:
-            found, errors = attempt(self._one, texts)
-            tables.append(ObjectTable(found, *np.delete(where, list(errors), 0).T))
-            texts, where = [texts[at] for at in errors], where[list(errors)]
+        where = np.array(places, np.int64).reshape(-1, 2)
         found, errors = attempt(partial(_parsed, msgspec.json.decode), texts)
         refusals += (Refusal(int(where[at, 0]), int(where[at, 1]), error) for at, error in errors.items())
         loose = ObjectTable(found, *np.delete(where, list(errors), 0).T)
-        return [*tables, self.only_records(loose, refusals)]
+        return self.only_records(loose, refusals)
 
     def quote_elements(self, message: bytes) -> Sequence[bytes]:
         if self.settings.each:

@@ -77,7 +77,7 @@ class RowReader:
         labels = np.cumsum(copies)[labelled] - 1
         events.is_label[labels], events.value[labels] = True, typed.values[rows[labelled]]
         if classes is not None:
-            events.classes = Texts.of([None]).repeat(len(events)).replaced(labels, classes[rows[labelled]])
+            events.classes = Texts.nulls(len(events)).replaced(labels, classes[rows[labelled]])
         if known is not None:
             events.target_ts = np.full(len(events), NO_TIME) if events.target_ts is None else events.target_ts
             events.target_ts[labels] = np.maximum(events.target_ts[labels], known[rows[labelled]])

@@ -56,6 +56,10 @@ class Texts:
         return cls(buffer, (ends - sizes) << SIZE_BITS | sizes).between(b'""')
 
     @classmethod
+    def nulls(cls, count: int) -> Self:
+        return cls.of([None]).repeat(count)
+
+    @classmethod
     def concat(cls, parts: Sequence[Self], marks: bytes = b"") -> Self:
         """A copy in a buffer of its own, which is a JSON array of the rows."""
         rows = size = 0
