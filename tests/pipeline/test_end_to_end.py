@@ -96,6 +96,19 @@ def test_a_far_future_time_stalls_nothing(rig):
     rig.assert_equals_replay()
 
 
+def test_a_far_future_time_in_a_busy_stream_loses_nothing_and_spares_the_others(rig):
+    rig.send(traffic(0, 20))
+    rig.send({"predictions": [{"stream": "sensor-1", "id": "wild", "ts": START_MS * 2, "value": 1.0}]})
+    rig.send(traffic(20, 400))
+    rig.catch_up(SMALL_BATCHES="1")
+    both = rig.read("intervals"), rig.replay()["intervals"]
+    ours, replayed = (sorted((e["stream"], e["id"]) for e in found) for found in both)
+    assert ours == replayed
+    # Its own stream may differ, since `replay` sorts the wild record to the end.
+    ours, replayed = (canonical([e for e in found if e["stream"] != "sensor-1"]) for found in both)
+    assert ours == replayed != []
+
+
 def test_transactional_input_skips_aborted_records_and_ends(rig):
     producer = Producer({"bootstrap.servers": rig.brokers, "transactional.id": rig.name, "log_level": 0})
     producer.init_transactions(60)
