@@ -28,7 +28,7 @@ def write(folder, rows):
 
 
 def read(path):
-    from driftband.schemas.files import read_table
+    from driftband.formats.files import read_table
     from driftband.schemas.settings import Settings
 
     started = time.process_time()

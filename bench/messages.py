@@ -10,9 +10,9 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
-from driftband.schemas.batches import Books, Intervals, Results
+from driftband.formats.encoding import Encoder
+from driftband.schemas.batches import Intervals, Results, Totals
 from driftband.schemas.columns import objects
-from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW, NOW_MS, decoder, ipc
@@ -62,7 +62,7 @@ def encoding(form, settings):
     )
     ts, level, status = NOW + np.arange(EVENTS) * 10**6, np.full(EVENTS, 0.9), np.zeros(EVENTS, np.int8)
     batch = Intervals(streams, ids, ts, value, level, lower, upper, center, status)
-    every, one = (Results(0, Books(), [rows]) for rows in (batch, batch.take(slice(1))))
+    every, one = (Results(0, Totals(), [rows]) for rows in (batch, batch.take(slice(1))))
     encoder = Encoder(parse_settings(settings | {"output": {"format": form}}))
     report(f"out: {form}", lambda: list(encoder.encode(every)), lambda: list(encoder.encode(one)))
 

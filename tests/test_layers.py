@@ -4,7 +4,7 @@ import ast
 
 from tests.brokers import ROOT
 
-LAYERS = ["errors", "jit", "schemas", "operators", "observe", "dataflows", "cli"]
+LAYERS = ["errors", "jit", "schemas", "formats", "operators", "observe", "dataflows", "cli"]
 
 
 def test_no_package_imports_one_above_it():

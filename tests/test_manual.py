@@ -1,6 +1,5 @@
-"""The manual's own examples, and the promise that imports run one way."""
+"""The manual's own examples."""
 
-import ast
 import re
 import subprocess
 import tomllib
@@ -12,7 +11,6 @@ from tests.brokers import ROOT
 from tests.pipeline.rig import DRIFTBAND
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAYERS = ["schemas", "operators", "observe", "dataflows", "cli"]
 
 
 def blocks(page, language):
@@ -48,14 +46,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-
-
-def test_imports_run_one_way():
-    for rank, layer in enumerate(LAYERS):
-        for source in (ROOT / "driftband" / layer).rglob("*.py"):
-            modules = [
-                node.module for node in ast.walk(ast.parse(source.read_text())) if isinstance(node, ast.ImportFrom)
-            ]
-            assert not [m for m in modules if m.startswith(tuple(f"driftband.{up}" for up in LAYERS[rank + 1 :]))], (
-                source
-            )

@@ -48,7 +48,7 @@ class _Narrator:
 
 
 def execute(arguments: Namespace) -> None:
-    patience = stop_on_signals()
+    retry = stop_on_signals()
     settings = settings_from(arguments)
 
     from driftband.dataflows import demo
@@ -57,8 +57,8 @@ def execute(arguments: Namespace) -> None:
 
     inputs = [*settings.topics.of("predictions"), *settings.topics.of("labels")]
     if arguments.traffic_only:
-        Topics(Clients(settings), patience).create(inputs)
-        demo.send_traffic(settings, patience, readings=None, pace=0.1, step_ms=100)
+        Topics(Clients(settings), retry).create(inputs)
+        demo.send_traffic(settings, retry, readings=None, pace=0.1, step_ms=100)
         return
 
     from driftband.dataflows.recording import Recording, recorded
@@ -74,11 +74,11 @@ def execute(arguments: Namespace) -> None:
             f"{len(demo.SENSORS)} sensors through Kafka. {demo.BROKEN} breaks at reading {demo.BREAKS_AT}.\n",
             flush=True,
         )
-        demo.send_traffic(settings, patience, demo.ROUND, pace=0.002, step_ms=60_000)
+        demo.send_traffic(settings, retry, demo.ROUND, pace=0.002, step_ms=60_000)
         deadline = time.monotonic() + _DRAIN_SECONDS
         while recording.summary.books.labels < demo.ROUND * len(demo.SENSORS) and time.monotonic() < deadline:
             time.sleep(0.05)
-        patience.stop_requested = True
+        retry.stop_requested = True
 
     with demo.embedded_broker() as address, tempfile.TemporaryDirectory() as state:
         settings = settings.model_copy(
@@ -88,10 +88,8 @@ def execute(arguments: Namespace) -> None:
                 "notify": type(settings.notify)(),
             }
         )
-        Topics(Clients(settings), patience).create(inputs)
+        Topics(Clients(settings), retry).create(inputs)
         threading.Thread(target=simulate, daemon=True).start()
-        shards = run(
-            settings, patience, observers=[lambda results: recording.write(recorded(results)), narrator.observe]
-        )
+        shards = run(settings, retry, observers=[lambda results: recording.write(recorded(results)), narrator.observe])
     recording.finish(list(shards.values()))
     print(f"\n{recording.summary}\nreport: {out / 'report.html'}")

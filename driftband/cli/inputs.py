@@ -9,7 +9,7 @@ from driftband.cli.options import settings_from
 from driftband.errors import UserError
 
 if TYPE_CHECKING:
-    from driftband.schemas.files import Reader
+    from driftband.formats.files import Reader
     from driftband.schemas.settings import Settings
 
 
@@ -33,7 +33,7 @@ def open_inputs(arguments: Namespace) -> tuple[list["Reader"], "Settings"]:
         raise UserError("--delay counts rows of one table, and must be at least 1")
     settings = settings_from(arguments)
 
-    from driftband.schemas.files import read_side, read_table
+    from driftband.formats.files import read_side, read_table
     from driftband.schemas.settings.forecast import ForecastSettings
 
     if arguments.file:

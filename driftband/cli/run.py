@@ -6,10 +6,10 @@ from pathlib import Path
 
 from driftband.cli.options import add_brokers_flag, add_calibration_flags, add_settings_flags, settings_from
 from driftband.cli.progress import explain_compilation
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.supervisor import supervise, supervised
 from driftband.errors import UserError
-from driftband.schemas.stored import SHARDS
+from driftband.formats.stored import SHARDS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,15 +30,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--supervised", type=Path, help=SUPPRESS)
 
 
-def stop_on_signals() -> Patience:
-    patience = Patience()
+def stop_on_signals() -> Retry:
+    retry = Retry()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: setattr(patience, "stop_requested", True))
-    return patience
+        signal.signal(number, lambda *_: setattr(retry, "stop_requested", True))
+    return retry
 
 
 def execute(arguments: Namespace) -> int:
-    patience = stop_on_signals()
+    retry = stop_on_signals()
     addresses = arguments.addresses.replace(";", ",").split(",") if arguments.addresses else []
     if not 1 <= max(arguments.workers, len(addresses)) <= SHARDS or arguments.workers < 1:
         raise UserError(f"a pipeline runs on 1 to {SHARDS} processes; change --workers or --addresses")
@@ -50,7 +50,7 @@ def execute(arguments: Namespace) -> int:
     if arguments.workers > 1 and not arguments.supervised:
         if addresses:
             raise UserError("give --workers or --addresses, not both")
-        return 0 if patience.stop_requested else supervise(arguments.words, arguments.workers)
+        return 0 if retry.stop_requested else supervise(arguments.words, arguments.workers)
 
     from driftband.dataflows.run import Cluster, run
     from driftband.observe import logs
@@ -59,5 +59,5 @@ def execute(arguments: Namespace) -> int:
     explain_compilation(logging.getLogger("driftband").info)
     with supervised(arguments.supervised) if arguments.supervised else contextlib.nullcontext():
         cluster = Cluster(arguments.process_id or 0, addresses)
-        run(settings, patience, cluster, until_caught_up=arguments.until_caught_up)
+        run(settings, retry, cluster, until_caught_up=arguments.until_caught_up)
     return 0

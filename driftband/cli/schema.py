@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    from driftband.schemas.layout import EVENTS, avro_schema
+    from driftband.formats.layout import EVENTS, avro_schema
     from driftband.schemas.settings import Settings
 
     if arguments.subject == "settings" and arguments.format == "avro":

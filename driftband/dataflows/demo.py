@@ -11,7 +11,7 @@ import orjson
 from confluent_kafka import Producer
 
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.schemas.settings import Settings
 
 SENSORS = ("boiler-1", "boiler-2", "pump-1", "pump-2", "fan-1", "chiller-1")
@@ -28,13 +28,13 @@ def embedded_broker() -> Iterator[str]:
     yield f"{broker.host}:{broker.port}"
 
 
-def send_traffic(settings: Settings, patience: Patience, readings: int | None, pace: float, step_ms: int) -> None:
+def send_traffic(settings: Settings, retry: Retry, readings: int | None, pace: float, step_ms: int) -> None:
     """Each sensor gets a forecast and, one step later, its reading. `pace` is the real seconds a step takes."""
     producer, random = Clients(settings).producer(), np.random.default_rng(7)
     (predictions, *_), (labels, *_) = settings.topics.of("predictions"), settings.topics.of("labels")
     first_ms = time.time_ns() // 1_000_000 - (readings or 0) * step_ms
     for step in itertools.islice(itertools.count(), readings):
-        if patience.stop_requested:
+        if retry.stop_requested:
             break
         now = first_ms + step * step_ms
         for number, sensor in enumerate(SENSORS):

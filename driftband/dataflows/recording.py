@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from driftband.dataflows.summary import Summary
+from driftband.formats.encoding.rows import json_lines
+from driftband.formats.layout import OUTPUTS
 from driftband.observe.report import Report
 from driftband.operators.shard.view import ShardView
-from driftband.schemas.batches import Results, Standings
-from driftband.schemas.encoding.rows import json_lines
-from driftband.schemas.layout import OUTPUTS
+from driftband.schemas.batches import Results, StreamStats
 from driftband.schemas.notices import Reject
 
 
@@ -50,4 +50,6 @@ class Recording:
         self._stack.close()
         summary = self.summary.as_dict()
         (self._folder / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-        self._report.write(self._folder / "report.html", Standings.concat([s.standings() for s in shards]), summary)
+        self._report.write(
+            self._folder / "report.html", StreamStats.concat([s.stream_stats() for s in shards]), summary
+        )

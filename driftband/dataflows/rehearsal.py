@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from driftband.formats.decoding import Decoder
+from driftband.formats.encoding import json_lines
 from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Clock, Events
-from driftband.schemas.decoding import Decoder
-from driftband.schemas.encoding import json_lines
 from driftband.schemas.settings import Settings
 
 _MESSAGE = b'{"stream": "rehearsal", "id": 1, "ts": 1, "value": 1}'

@@ -10,13 +10,13 @@ from driftband.dataflows.samples import Samples
 from driftband.dataflows.summary import Summary
 from driftband.dataflows.warm_start import load_calibration
 from driftband.errors import UserError
+from driftband.formats.files import Reader
+from driftband.formats.stored import SHARDS
 from driftband.operators.merge import ENOUGH, Backlog, releasable, release, time_order
 from driftband.operators.shard import Shard, route
 from driftband.schemas.batches import Events
-from driftband.schemas.files import Reader
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS
 
 Chunk = tuple[Events, list[Reject]]
 

@@ -20,7 +20,7 @@ from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.journal import request_stop
 from driftband.dataflows.kafka.lane import Lane
 from driftband.dataflows.kafka.parcels import Parcel
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.sink import KafkaSink, Writer
 from driftband.dataflows.kafka.topics import Topics
 from driftband.dataflows.rehearsal import rehearse
@@ -94,37 +94,37 @@ def _dataflow(lane: Lane | None, worker: Worker, sink: KafkaSink, process: int) 
     return flow
 
 
-def _relay_stop(patience: Patience, clients: Clients, name: str) -> None:
+def _relay_stop(retry: Retry, clients: Clients, name: str) -> None:
     """Only the source can stop the dataflow cleanly, and it is in process 0."""
-    while not patience.stop_requested:
+    while not retry.stop_requested:
         time.sleep(0.2)
     request_stop(clients, name)
 
 
 def run(
     settings: Settings,
-    patience: Patience,
+    retry: Retry,
     cluster: Cluster = Cluster(),  # noqa: B008
     *,
     until_caught_up: bool = False,
     observers: Sequence[Callable[[Results], None]] = (),
 ) -> dict[int, ShardView]:
-    """Run until `patience.stop_requested` is set, and return this process's shards."""
+    """Run until `retry.stop_requested` is set, and return this process's shards."""
     clients, worker, leads = Clients(settings), Worker(settings), cluster.process == 0
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(open_state_folder(settings.state.dir) if leads else tempfile.TemporaryDirectory())
-        topics = Topics(clients, patience)
+        topics = Topics(clients, retry)
         topics.require(settings.input_sides())
         topics.create(settings.topics.outputs.values())
         service = stack.enter_context(Service(settings, cluster.process, cluster.hosts, worker.views))
         host, lane = _Host(service), None
-        worker.observers, patience.on_wait = [service.observe, *observers], host.on_wait
+        worker.observers, retry.on_wait = [service.observe, *observers], host.on_wait
         if leads:
-            lane = Lane(settings, clients, topics, patience, host, until_caught_up)
+            lane = Lane(settings, clients, topics, retry, host, until_caught_up)
         else:
-            threading.Thread(target=_relay_stop, args=(patience, clients, settings.name), daemon=True).start()
+            threading.Thread(target=_relay_stop, args=(retry, clients, settings.name), daemon=True).start()
         rehearse(settings)
-        sink = KafkaSink(Writer(settings, clients, topics, patience), cluster.process, len(cluster.hosts))
+        sink = KafkaSink(Writer(settings, clients, topics, retry), cluster.process, len(cluster.hosts))
         peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
         flow = _dataflow(lane, worker, sink, cluster.process)
         execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(str(folder))), **peers)

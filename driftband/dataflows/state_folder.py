@@ -11,7 +11,7 @@ from pathlib import Path
 from bytewax.recovery import init_db_dir
 
 from driftband.errors import DriftbandError, UserError
-from driftband.schemas.stored import FORMAT, DamagedState, check_format
+from driftband.formats.stored import FORMAT, DamagedState, check_format
 
 _LEAST_FREE_BYTES = 4 * 2**20
 

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from driftband.schemas.batches import Books, Outcomes, Results, Status, widths
+from driftband.schemas.batches import Outcomes, Results, Status, Totals, widths
 from driftband.schemas.notices import Reject
 
 
 class Summary:
     def __init__(self) -> None:
-        self._books: dict[int, Books] = {}
+        self._books: dict[int, Totals] = {}
         self._unreadable = self._intervals = self._rejects = 0
         self._levels: dict[float, Counter[str]] = defaultdict(Counter)
         self._alerts = Counter[str]()
         self.first_reject: Reject | None = None
 
     @property
-    def books(self) -> Books:
-        return sum(self._books.values(), Books(unreadable=self._unreadable))
+    def books(self) -> Totals:
+        return sum(self._books.values(), Totals(unreadable=self._unreadable))
 
     def count_unreadable(self, rejects: list[Reject]) -> None:
         self._unreadable += len(rejects)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from driftband.errors import UserError
+from driftband.formats.stored import SHARDS, seal, unseal
 from driftband.operators.shard import Shard
-from driftband.schemas.stored import SHARDS, seal, unseal
 
 _MAGIC = b"driftband calibration\n"
 

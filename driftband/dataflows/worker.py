@@ -10,11 +10,11 @@ from driftband.dataflows.kafka.sink import Delivery
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.warm_start import load_calibration
 from driftband.errors import UserError
+from driftband.formats.stored import DamagedState, seal, unseal
 from driftband.operators.shard import Shard
 from driftband.operators.shard.view import LastView, ShardView
-from driftband.schemas.batches import Books, Results
+from driftband.schemas.batches import Results, Totals
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import DamagedState, seal, unseal
 
 log = logging.getLogger(__name__)
 _UNJOINED_BEFORE_WARNING = 10
@@ -102,7 +102,7 @@ class Worker:
         if results.books.predictions_matched:
             self._samples = None
         elif not len(parcel.events) or len(parcel.events) > _UNJOINED_BEFORE_WARNING:
-            books = sum((shard.books() for shard in self._shards.values()), Books())
+            books = sum((shard.books() for shard in self._shards.values()), Totals())
             if min(books.predictions, books.labels) >= _UNJOINED_BEFORE_WARNING and not books.predictions_matched:
                 log.warning("so far %s", self._samples.nothing_joins())
                 self._samples = None

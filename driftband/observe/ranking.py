@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from driftband.observe.alert_log import Entry
-from driftband.schemas.batches import NS_PER_MS, Standings
+from driftband.schemas.batches import NS_PER_MS, StreamStats
 from driftband.schemas.columns import NO_TIME
 
 # Each outweighs all that follows it.
@@ -23,20 +23,20 @@ def by_stream(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return dict(grouped)
 
 
-def worst_streams(standings: Standings, alerts: dict[str, list[Entry]], limit: int) -> list[dict[str, Any]]:
+def worst_streams(stats: StreamStats, alerts: dict[str, list[Entry]], limit: int) -> list[dict[str, Any]]:
     """Open pages lead, then open warnings, past alerts, streams that never join, and low coverage."""
-    judged, level = standings.judged, standings.level
+    judged, level = stats.judged, stats.level
     with np.errstate(invalid="ignore", divide="ignore"):
         # In standard errors, so that three misses in five labels do not top the table.
-        shortfall = (judged * level - standings.covered) / np.sqrt(judged * level * (1 - level))
+        shortfall = (judged * level - stats.covered) / np.sqrt(judged * level * (1 - level))
     concern = np.nan_to_num(shortfall).clip(-_LARGEST_SHORTFALL, _LARGEST_SHORTFALL)
-    concern[(standings.matched == 0) & (np.minimum(standings.predictions, standings.labels) > 1)] = _NOTHING_JOINS
+    concern[(stats.matched == 0) & (np.minimum(stats.predictions, stats.labels) > 1)] = _NOTHING_JOINS
     if alerts:
         weights = {stream: _weight(entries) for stream, entries in alerts.items()}
-        concern += [weights.get(stream, 0) for stream in standings.stream.tolist()]
+        concern += [weights.get(stream, 0) for stream in stats.stream.tolist()]
 
     worst = np.argpartition(-concern, limit)[:limit] if limit < len(concern) else np.arange(len(concern))
-    columns = {name: column.tolist() for name, column in standings.take(worst).columns().items()}
+    columns = {name: column.tolist() for name, column in stats.take(worst).columns().items()}
     columns["concern"] = concern[worst].round(3).tolist()
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     return worst_first([_completed(row, alerts.get(row["stream"], [])) for row in rows])
@@ -65,14 +65,14 @@ def _completed(row: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
     }
 
 
-def totals(standings: Standings) -> list[dict[str, Any]]:
+def totals(stats: StreamStats) -> list[dict[str, Any]]:
     """Labels judged and covered, at each level that streams are ranked by."""
-    levels = np.unique(standings.level[standings.judged > 0]).tolist()
+    levels = np.unique(stats.level[stats.judged > 0]).tolist()
     return [
         {
             "level": level,
-            "judged": int(standings.judged[standings.level == level].sum()),
-            "covered": int(standings.covered[standings.level == level].sum()),
+            "judged": int(stats.judged[stats.level == level].sum()),
+            "covered": int(stats.covered[stats.level == level].sum()),
         }
         for level in levels
     ]

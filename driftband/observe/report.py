@@ -11,7 +11,7 @@ from driftband.observe.alert_log import AlertLog, Entry
 from driftband.observe.history import History, hashes
 from driftband.observe.history.thinning import thin
 from driftband.observe.ranking import by_stream, totals, worst_streams
-from driftband.schemas.batches import Results, Standings
+from driftband.schemas.batches import Results, StreamStats
 
 # Base64 adds a third, which leaves the file under 10 MB.
 _MOST_PACKED_BYTES = 7_000_000
@@ -31,14 +31,14 @@ class Report:
         self._history.observe(results)
         self._alerts.record(results.alerts)
 
-    def write(self, path: Path, standings: Standings, summary: dict[str, Any]) -> None:
+    def write(self, path: Path, stats: StreamStats, summary: dict[str, Any]) -> None:
         alerts = by_stream(self._alerts.entries())
-        streams = worst_streams(standings, alerts, _STREAMS_IN_PAGE)
+        streams = worst_streams(stats, alerts, _STREAMS_IN_PAGE)
         overview = {
             "books": summary["books"],
-            "levels": totals(standings),
+            "levels": totals(stats),
             "open_alerts": self._alerts.open_counts(),
-            "stream_count": len(standings),
+            "stream_count": len(stats),
         }
         # Long names and noisy numbers pack badly, so the size is only known by trying.
         share = 1.0

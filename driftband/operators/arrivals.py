@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftband.formats.decoding import Decoder
+from driftband.formats.stored import SHARDS
 from driftband.operators.shard import route
 from driftband.schemas.batches import Clock, Events
-from driftband.schemas.decoding import Decoder
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS
 
 Arrival = tuple[bool, list[Any]]  # whether they came as labels, and the items
 

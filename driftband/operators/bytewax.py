@@ -9,12 +9,12 @@ import bytewax.operators as op
 from bytewax.dataflow import Stream, operator
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
+from driftband.formats.encoding import plain_events
+from driftband.formats.stored import SHARDS, seal, unseal
 from driftband.operators.arrivals import Arrival, Arrivals, Work
 from driftband.operators.shard import SHARD_KEYS, Shard
 from driftband.schemas.batches import Results
-from driftband.schemas.encoding import plain_events
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS, seal, unseal
 
 # A batch costs about a millisecond however small it is, so a quick trickle of items is gathered first.
 _GATHER_ITEMS, _GATHER_TIME = 32_768, timedelta(milliseconds=10)

@@ -1,1 +1,1 @@
-"""Events, settings, column batches, and the codecs between them and bytes or files."""
+"""Events, settings and column batches."""

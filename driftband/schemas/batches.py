@@ -65,6 +65,7 @@ class Events(_Named):
     classes: Texts | None = None  # a label's class (str) or classes (list[str]), when not a JSON number
     carried: np.ndarray | None = None  # dict of input fields to repeat in the output
     pair: np.ndarray | None = None  # uint64; when not 0, the stream's rows join on this instead of `id`
+    ts_from_kafka: np.ndarray | None = None  # bool; the record has no time of its own, so a repeat gets a new one
 
     @classmethod
     def empty(cls) -> Self:
@@ -139,7 +140,7 @@ class Clock(NamedTuple):
 
 
 @dataclass(slots=True)
-class Books:
+class Totals:
     """Running totals. Each side balances: read = matched + waiting + duplicate + expired + rejected."""
 
     predictions: int = 0
@@ -158,8 +159,8 @@ class Books:
     streams: int = 0
     streams_evicted: int = 0
 
-    def __add__(self, other: "Books") -> "Books":
-        return Books(*(getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__))
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__))
 
 
 @dataclass(slots=True)
@@ -167,7 +168,7 @@ class Results:
     """All that one shard made of one batch. A stream's rows are in order. `outcomes` holds hits too."""
 
     shard: int
-    books: Books
+    books: Totals
     intervals: list[Intervals] = field(default_factory=list)
     outcomes: list[Outcomes] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
@@ -181,7 +182,7 @@ class Results:
 
 
 @dataclass(slots=True)
-class Standings(Columns):
+class StreamStats(Columns):
     """One row for each stream, over its whole life. Coverage is at its lowest level, past warm-up."""
 
     stream: np.ndarray

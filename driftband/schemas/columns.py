@@ -11,7 +11,7 @@ import numpy as np
 from driftband.schemas.texts import Texts
 
 NO_TIME = np.iinfo(np.int64).min
-BLANK = {"f": np.nan, "i": NO_TIME, "u": 0, "O": None}  # by the kind of a column
+BLANK = {"b": False, "f": np.nan, "i": NO_TIME, "u": 0, "O": None}  # by the kind of a column
 
 
 def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:

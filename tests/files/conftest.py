@@ -1,6 +1,6 @@
 import pytest
 
-from driftband.schemas.files import lines, ordering, parquet
+from driftband.formats.files import lines, ordering, parquet
 
 
 @pytest.fixture

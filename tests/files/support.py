@@ -1,7 +1,7 @@
 import numpy as np
 
+from driftband.formats.files import read_side, read_table
 from driftband.schemas.batches import Events
-from driftband.schemas.files import read_side, read_table
 from driftband.schemas.settings import parse_settings
 
 

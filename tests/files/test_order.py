@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from driftband.schemas.files import ordering, read_table
+from driftband.formats.files import ordering, read_table
 from driftband.schemas.settings import Settings
 from tests.files.support import side, table
 

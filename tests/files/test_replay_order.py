@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from driftband.dataflows import replay
-from driftband.schemas.files import parquet, read_table
+from driftband.formats.files import parquet, read_table
 from driftband.schemas.settings import Settings
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from driftband.schemas.decoding import Decoder
+from driftband.formats.decoding import Decoder
 from driftband.schemas.settings import parse_settings
 from tests.files.support import assert_same, side, table
 

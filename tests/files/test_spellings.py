@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from driftband.errors import UserError
-from driftband.schemas.files import read_table
+from driftband.formats.files import read_table
 from driftband.schemas.settings import Settings
 from tests.files.support import assert_same, table
 

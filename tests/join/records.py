@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from driftband.formats.encoding import plain_events
+from driftband.formats.stored import SHARDS, seal, unseal
 from driftband.operators.shard import Shard, route
-from driftband.schemas.batches import Books, Events
+from driftband.schemas.batches import Events, Totals
 from driftband.schemas.columns import objects
-from driftband.schemas.encoding import plain_events
 from driftband.schemas.settings import parse_settings
-from driftband.schemas.stored import SHARDS, seal, unseal
 
 START_MS = 1_700_000_000_000
 DAY_MS = 86_400_000
@@ -67,11 +67,11 @@ class Plain:
 
     @property
     def books(self):
-        return sum((shard.books() for shard in self.shards), Books())
+        return sum((shard.books() for shard in self.shards), Totals())
 
     @property
     def streams(self):
-        return {name for shard in self.shards for name in shard.standings().stream}
+        return {name for shard in self.shards for name in shard.stream_stats().stream}
 
 
 def by_series(events):

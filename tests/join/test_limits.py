@@ -50,7 +50,7 @@ def test_state_levels_off_under_ever_new_names_and_spares_a_slow_stream():
         sizes.append(sum(len(pickle.dumps(shard.snapshot())) for shard in run.shards))
     assert sizes[-1] < 1.1 * sizes[5]
     assert run.books.streams < 2_000 < run.books.streams_evicted
-    assert max(shard.standings().matched.max() for shard in run.shards) == 13
+    assert max(shard.stream_stats().matched.max() for shard in run.shards) == 13
 
 
 def test_idle_streams_go_but_weekly_and_waiting_ones_stay():

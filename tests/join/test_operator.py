@@ -12,8 +12,8 @@ from bytewax.recovery import RecoveryConfig, init_db_dir
 from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
 
 import driftband
+from driftband.formats.decoding import Decoder
 from driftband.operators.shard import SHARD_KEYS
-from driftband.schemas.decoding import Decoder
 from tests.pipeline.rig import canonical, traffic
 
 SETTINGS = driftband.Settings(outcomes="all")

@@ -4,9 +4,9 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from driftband.schemas.batches import Books, Intervals, Outcomes, Results
+from driftband.formats.decoding import Decoder
+from driftband.schemas.batches import Intervals, Outcomes, Results, Totals
 from driftband.schemas.columns import NO_TIME, objects
-from driftband.schemas.decoding import Decoder
 from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.settings import parse_settings
 
@@ -20,7 +20,7 @@ def decoder(side="predictions", settings=None, **mapping):
 
 def rows(events):
     """Each row as a dict, without its blanks."""
-    columns = {name: column.tolist() for name, column in events.columns().items()}
+    columns = {name: column.tolist() for name, column in events.columns().items() if name != "ts_from_kafka"}
     return [
         {name: value for name, value in zip(columns, row, strict=True) if not _is_blank(name, value)}
         for row in zip(*columns.values(), strict=True)
@@ -73,7 +73,7 @@ def sample_results():
     alert = {"alert_id": "a", "kind": "drift", "state": "firing", "severity": "page", "message": "Look."}
     return Results(
         0,
-        Books(),
+        Totals(),
         [Intervals(center=np.array([1.4, 0.0, nan]), **shared)],
         [Outcomes(covered=np.array([False, True, True]), **labels, **shared)],
         [Alert(stream="pump", ts=NOW_MS, figures={"ratio": 3.0}, horizon=3, **alert)],

@@ -3,7 +3,7 @@ import json
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from driftband.schemas.suggest import suggest_mapping
+from driftband.cli.check.suggest import suggest_mapping
 from tests.messages.support import NOW_MS, as_bytes
 from tests.messages.topics import Pipeline
 

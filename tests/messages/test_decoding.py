@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from driftband.errors import UserError
-from driftband.schemas.decoding import Decoder
-from driftband.schemas.encoding import json_lines
+from driftband.formats.decoding import Decoder
+from driftband.formats.encoding import json_lines
 from driftband.schemas.events import Prediction
 from driftband.schemas.limits import MAX_DEPTH, MAX_EVENTS
 from driftband.schemas.settings import parse_settings

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pytest
 
 from driftband.cli import main
+from driftband.formats.encoding import Encoder, json_lines, plain_events
+from driftband.formats.encoding.bundles import MAX_BYTES
+from driftband.formats.layout import EVENTS, OUTPUTS
 from driftband.schemas.columns import objects
-from driftband.schemas.encoding import Encoder, json_lines, plain_events
-from driftband.schemas.encoding.bundles import MAX_BYTES
-from driftband.schemas.layout import EVENTS, OUTPUTS
 from driftband.schemas.settings import parse_settings
 from tests.brokers import ROOT
 from tests.messages.support import NOW_MS, sample_results

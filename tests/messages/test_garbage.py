@@ -5,9 +5,9 @@ import gc
 import numpy as np
 import pytest
 
+from driftband.formats.decoding import Decoder
+from driftband.formats.encoding import Encoder
 from driftband.operators.shard import Shard
-from driftband.schemas.decoding import Decoder
-from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW_MS, as_bytes, ipc

@@ -13,9 +13,9 @@ from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
 
 from driftband.errors import RegistryUnavailable, UserError
-from driftband.schemas.encoding import Encoder
-from driftband.schemas.encoding.protobuf import ProtobufWriter
-from driftband.schemas.layout import OUTPUTS
+from driftband.formats.encoding import Encoder
+from driftband.formats.encoding.protobuf import ProtobufWriter
+from driftband.formats.layout import OUTPUTS
 from driftband.schemas.settings import parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons, sample_results

@@ -10,10 +10,10 @@ import fastavro
 import numpy as np
 import pytest
 
-from driftband.schemas.decoding.avro import avro_loader
-from driftband.schemas.decoding.parser import Messages
-from driftband.schemas.decoding.scanning import avro, stencil
-from driftband.schemas.decoding.tables import child
+from driftband.formats.decoding.avro import avro_loader
+from driftband.formats.decoding.parser import Messages
+from driftband.formats.decoding.scanning import avro, stencil
+from driftband.formats.decoding.tables import child
 
 PREFIX = b"\0\0\0\0\1"
 RECORD = b'{"a":%b, "n\\"ame" : {"b":[%b,%b],"none":{}},"a2":%b}'

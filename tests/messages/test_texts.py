@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from driftband.schemas.columns import objects
-from driftband.schemas.texts import Shares, Shelf, Texts
+from driftband.schemas.texts import Shares, Texts, TextTable
 from driftband.schemas.texts.lists import members, runs
 from driftband.schemas.texts.objects import json_objects
 
@@ -90,7 +90,7 @@ def test_shares_behave_like_dicts_and_put_the_likeliest_first(seed):
 
 
 def test_a_shelf_keeps_the_latest_text_of_each_place_in_bounded_room():
-    rng, shelf, expected, handed_out = random.Random(0), Shelf(Texts.of(["stored", None])), ["stored", None], []
+    rng, shelf, expected, handed_out = random.Random(0), TextTable(Texts.of(["stored", None])), ["stored", None], []
     for turn in range(400):
         expected += [None] * (min(2 + turn, 150) - len(expected))
         places = rng.sample(range(len(expected)), rng.randint(0, len(expected)))

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from driftband.formats.stored import SHARDS
 from driftband.operators.monitors import budget
-from driftband.schemas.stored import SHARDS
 from tests.monitors.feed import DAY, HOUR, SECOND, START, feed, firing, judged, name_of, position, watcher
 from tests.monitors.streams import FAULTS, HEALTHY, RESTLESS
 

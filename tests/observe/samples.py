@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
-from driftband.schemas.batches import Books, Outcomes, Results, Standings
+from driftband.schemas.batches import Outcomes, Results, StreamStats, Totals
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import parse_settings
@@ -58,12 +58,12 @@ def alert(stream, step=0, state="firing", severity="page"):
 
 
 def results(*batches, alerts=(), shard=0, **books):
-    return Results(shard, Books(**books), outcomes=list(batches), alerts=list(alerts))
+    return Results(shard, Totals(**books), outcomes=list(batches), alerts=list(alerts))
 
 
-def standings(names, covered=90):
+def stream_stats(names, covered=90):
     hundreds = [np.full(len(names), 100)] * 3
-    return Standings(
+    return StreamStats(
         objects(names),
         *hundreds,
         waiting=np.zeros(len(names), int),
@@ -77,7 +77,7 @@ def standings(names, covered=90):
 
 class FixedShard:
     def __init__(self, names=(), alerts=()):
-        self.standings, self.open_alerts = lambda: standings(names), lambda: list(alerts)
+        self.stream_stats, self.open_alerts = lambda: stream_stats(names), lambda: list(alerts)
 
 
 def settings_in(folder, **table):

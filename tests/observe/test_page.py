@@ -14,10 +14,10 @@ from playwright.sync_api import expect, sync_playwright
 from driftband.cli import main
 from driftband.observe.report import Report
 from driftband.observe.service import Service
-from driftband.schemas.batches import Books
+from driftband.schemas.batches import Totals
 from driftband.schemas.columns import objects
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, alert, fleet, outcomes, results, settings_in, standings
+from tests.observe.samples import FixedShard, alert, fleet, outcomes, results, settings_in, stream_stats
 
 MARKUP = '</script><img src=x onerror="document.title=1"> a+b&c=%20#{x}'
 expect.set_options(timeout=30_000)
@@ -45,7 +45,7 @@ def write(path, batches, names, alerts=(), covered=90):
     for batch in batches:
         report.observe(results(batch, alerts=alerts, streams=len(names)))
         alerts = ()
-    report.write(path / "report.html", standings(names, covered), {"books": asdict(Books())})
+    report.write(path / "report.html", stream_stats(names, covered), {"books": asdict(Totals())})
     return path / "report.html"
 
 

@@ -61,9 +61,9 @@ def record_standings(path, original=run.run):
 def final_state(shards):
     names = ("predictions", "labels", "matched", "waiting", "judged", "covered", "last_ts")
     state = {f"shard {index}": asdict(shard.books()) for index, shard in shards.items()}
-    for standings in (shard.standings() for shard in shards.values()):
-        for row, stream in enumerate(standings.stream):
-            state[stream] = {name: int(getattr(standings, name)[row]) for name in names}
+    for stream_stats in (shard.stream_stats() for shard in shards.values()):
+        for row, stream in enumerate(stream_stats.stream):
+            state[stream] = {name: int(getattr(stream_stats, name)[row]) for name in names}
     return state
 
 

@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.inputs import Inputs
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.sink import Published
 from driftband.schemas.settings import load_settings
 from tests.pipeline.rig import eventually, traffic
@@ -17,7 +17,7 @@ from tests.pipeline.rig import eventually, traffic
 def open_inputs(rig, ends=None):
     settings = load_settings(rig.config)
     positions = {rig.topics[side]: [(0, 0)] * 4 for side in rig.sent}
-    return Inputs(settings, Clients(settings), Patience(), positions, ends)
+    return Inputs(settings, Clients(settings), Retry(), positions, ends)
 
 
 def drain(inputs, rows):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from driftband.schemas.stored import FORMAT
+from driftband.formats.stored import FORMAT
 from tests.pipeline.rig import Rig, traffic
 
 SAMPLES = Path(__file__).with_name("stored")

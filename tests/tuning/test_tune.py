@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from driftband.cli import main
-from driftband.dataflows.tuning import tune
-from driftband.dataflows.tuning.candidates import stepped
-from driftband.dataflows.tuning.scoring import Median
-from driftband.schemas.files import read_table
+from driftband.cli.tune.candidates import stepped
+from driftband.cli.tune.scoring import Median
+from driftband.cli.tune.trials import tune
+from driftband.formats.files import read_table
 from driftband.schemas.settings import parse_settings
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, MethodSettings
 

@@ -6,12 +6,12 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.journal import Positions
-from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.reader import PLACE_BITS, Partition, TopicReader
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.topics import Offsets
+from driftband.formats.decoding import Decoder
 from driftband.operators.merge import releasable, release
 from driftband.schemas.batches import Events, Source
-from driftband.schemas.decoding import Decoder
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 
@@ -24,14 +24,14 @@ _FAR_AHEAD = 100_000  # rows
 
 class Inputs:
     def __init__(
-        self, settings: Settings, clients: Clients, patience: Patience, positions: Positions, ends: Offsets | None
+        self, settings: Settings, clients: Clients, retry: Retry, positions: Positions, ends: Offsets | None
     ) -> None:
         """With `ends`, nothing at or past them is read."""
-        self._patience, self._topics = patience, {}
+        self._retry, self._topics = retry, {}
         for topic, sides in settings.input_sides().items():
             stops = (ends or {}).get(topic, []) + [0 if ends else None] * len(positions[topic])
             partitions = [Partition(Source(topic, n), at, stops[n]) for n, at in enumerate(positions[topic])]
-            self._topics[topic] = TopicReader(partitions, Decoder(settings, sides), clients, patience)
+            self._topics[topic] = TopicReader(partitions, Decoder(settings, sides), clients, retry)
         self._partitions = [partition for topic in self._topics.values() for partition in topic.partitions]
 
     @property
@@ -67,7 +67,7 @@ class Inputs:
             goals = list(zip(topic.partitions, positions[name], strict=True))
             while any(partition.offset < offset for partition, (_, offset) in goals):
                 topic.pause([p.offset >= offset and p.rows > _FAR_AHEAD for p, (_, offset) in goals])
-                self._patience.until(lambda topic=topic: topic.read(0.02) or None)  # type: ignore[misc]
+                self._retry.until(lambda topic=topic: topic.read(0.02) or None)  # type: ignore[misc]
             for partition, (place, offset) in goals:
                 counts.append(partition.rows_before_place(place))
                 rejects += partition.take_rejects(offset)

@@ -13,12 +13,12 @@ import msgspec
 from confluent_kafka import KafkaError, Message
 
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.scan import scan
 from driftband.dataflows.kafka.topics import Layout, Offsets, Topics
 from driftband.errors import DriftbandError, UserError
+from driftband.formats.stored import FORMAT, check_format
 from driftband.schemas.batches import Clock
-from driftband.schemas.stored import FORMAT, check_format
 
 # By topic and partition: the place of the first row not yet released, and the offset not yet read.
 Positions = dict[str, list[tuple[int, int]]]
@@ -71,8 +71,8 @@ def request_stop(clients: Clients, name: str) -> None:
 
 
 class Journal:
-    def __init__(self, name: str, clients: Clients, topics: Topics, patience: Patience) -> None:
-        self.topic, self._clients, self._topics, self._patience = (journal_topic(name), clients, topics, patience)
+    def __init__(self, name: str, clients: Clients, topics: Topics, retry: Retry) -> None:
+        self.topic, self._clients, self._topics, self._retry = (journal_topic(name), clients, topics, retry)
         topics.create([self.topic], partitions=1, config=_RETENTION)
         self._layout = {self.topic: topics.layouts([self.topic])[self.topic]._replace(partitions=1)}
         self._producer = clients.producer([self.topic], **{"linger.ms": 0})
@@ -80,7 +80,7 @@ class Journal:
 
     def read(self, start: int, end: int) -> Iterator[Entry]:
         """The valid entries in a range of offsets."""
-        for message in scan(self._clients, self._patience, self.topic, [max(start, self.start)], [end]):
+        for message in scan(self._clients, self._retry, self.topic, [max(start, self.start)], [end]):
             if (message.offset() or 0) < end and (entry := self._parse(message)):
                 yield entry
 
@@ -107,10 +107,10 @@ class Journal:
                 return
             if offset < entry.offset:
                 raise DriftbandError(f"{self.topic} was recreated or truncated; start again with state.recover = true")
-            for message in scan(self._clients, self._patience, self.topic, [entry.offset], [offset]):
+            for message in scan(self._clients, self._retry, self.topic, [entry.offset], [offset]):
                 if self._parse(message):
                     raise DriftbandError(f"fenced: another copy of this pipeline has taken over {self.topic}")
-                self._patience.stop_requested |= message.value() == _STOP_REQUEST
+                self._retry.stop_requested |= message.value() == _STOP_REQUEST
 
     def _end_now(self) -> int:
         return self._topics.ends(self._layout)[self.topic][0]
@@ -135,12 +135,12 @@ class Journal:
             self._producer.poll(0.1)
             return reports[0] if reports else None
 
-        error, message = self._patience.until(delivered)
+        error, message = self._retry.until(delivered)
         if error:
             raise DriftbandError(f"cannot write to {self.topic}: {error.str()}")
         if message.offset() is None or message.offset() < 0:
             # A broker that recognises a retry may not say where the first try landed.
-            found = scan(self._clients, self._patience, self.topic, [self.end], [self._end_now()])
+            found = scan(self._clients, self._retry, self.topic, [self.end], [self._end_now()])
             return next(m.offset() or 0 for m in found if m.value() == value)
         return message.offset()
 

@@ -23,14 +23,14 @@ from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.inputs import Inputs
 from driftband.dataflows.kafka.journal import Entry, Journal, Positions, Setup
 from driftband.dataflows.kafka.parcels import Parcel, split, to_every_shard
-from driftband.dataflows.kafka.patience import Patience
 from driftband.dataflows.kafka.reader import InputLost
 from driftband.dataflows.kafka.resume import entries_to_follow, has_rows, survey, unless_recovering
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.saves import Saves
 from driftband.dataflows.kafka.topics import Offsets, Topics
+from driftband.formats.stored import FORMAT, SHARDS
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import FORMAT, SHARDS
 
 log = logging.getLogger(__name__)
 Script = Iterator[list[Parcel]]
@@ -56,13 +56,13 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
         settings: Settings,
         clients: Clients,
         topics: Topics,
-        patience: Patience,
+        retry: Retry,
         host: Host,
         until_caught_up: bool,
     ) -> None:
-        self._settings, self._clients, self._topics, self._patience = settings, clients, topics, patience
+        self._settings, self._clients, self._topics, self._retry = settings, clients, topics, retry
         self._host, self._until_caught_up = host, until_caught_up
-        self._journal, self._opened = Journal(settings.name, clients, topics, patience), time.monotonic()
+        self._journal, self._opened = Journal(settings.name, clients, topics, retry), time.monotonic()
         self._inputs: Inputs | None = None
         self._ends: Offsets | None = None
         self._at_barrier, self._durable = False, 0
@@ -148,7 +148,7 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
             elif has_rows(previous, entry):
                 if self._inputs is None:
                     then = self._settings.as_decided(setup.settings)
-                    self._inputs = Inputs(then, self._clients, self._patience, previous.positions, None)
+                    self._inputs = Inputs(then, self._clients, self._retry, previous.positions, None)
                 with contextlib.suppress(InputLost):
                     batch = self._inputs.repeat_batch(entry.positions)
                 if (len(batch[0]), len(batch[1])) != (entry.rows, entry.unreadable - previous.unreadable):
@@ -163,13 +163,13 @@ class Lane(StatefulSourcePartition[Parcel, Any]):
         if self._until_caught_up:
             self._ends = self._ends or self._topics.ends(self._setup.inputs)
         self._append(positions, setup=self._setup)
-        self._inputs = Inputs(self._settings, self._clients, self._patience, positions, self._ends)
+        self._inputs = Inputs(self._settings, self._clients, self._retry, positions, self._ends)
 
     def _serve(self) -> Script:
         """Release batches until asked to stop."""
         next_tick, last_clock, last_rows = 0.0, -float("inf"), time.monotonic()
         log.info("running")
-        while not self._patience.stop_requested:
+        while not self._retry.stop_requested:
             if self._at_barrier:
                 yield from self._between_epochs()
                 continue

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from driftband.dataflows.kafka.journal import Entry
 from driftband.dataflows.kafka.topics import Offsets
+from driftband.formats.stored import SHARDS
 from driftband.operators.merge import time_order
 from driftband.operators.shard import route
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.notices import Reject
-from driftband.schemas.stored import SHARDS
 
 
 class Parcel(NamedTuple):

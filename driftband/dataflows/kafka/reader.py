@@ -8,13 +8,13 @@ import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.scan import LOST, raise_if_lasting
+from driftband.formats.decoding import Decoder
+from driftband.formats.decoding.parser import spread
 from driftband.operators.merge import ENOUGH, Backlog
 from driftband.schemas.batches import Events, Source
 from driftband.schemas.columns import objects
-from driftband.schemas.decoding import Decoder
-from driftband.schemas.decoding.parser import spread
 from driftband.schemas.notices import Reject
 
 # A row's place is its message's offset, then its index among that message's rows.
@@ -65,8 +65,8 @@ class Partition(Backlog):
 
 
 class TopicReader:
-    def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients, patience: Patience) -> None:
-        self.partitions, self._decoder, self._patience = partitions, decoder, patience
+    def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients, retry: Retry) -> None:
+        self.partitions, self._decoder, self._retry = partitions, decoder, retry
         self.consumer = clients.consumer()
         self.consumer.assign([TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions])
         self._messages_a_read, self._emptied = 64, False
@@ -133,7 +133,7 @@ class TopicReader:
         if np.count_nonzero(numbers[1:] != numbers[:-1]) >= len(self.partitions):  # live, the runs are short
             messages, numbers = sorted(messages, key=Message.partition), np.sort(numbers)  # type: ignore[arg-type]
         offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
-        events, rejects = self._patience.with_registry(lambda: self._decode(messages))
+        events, rejects = self._retry.with_registry(lambda: self._decode(messages))
         self._messages_a_read = max(1, min(_ROWS_A_READ, _ROWS_A_READ * count // max(len(events), 1)))
         for index, reject in rejects:
             partition, offset = self.partitions[numbers[index]], int(offsets[index])

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from driftband.dataflows.kafka.journal import Entry
-from driftband.schemas.stored import SHARDS, seal, unseal
+from driftband.formats.stored import SHARDS, seal, unseal
 
 _ROUND_SECONDS = 10
 _IDLE_ROUND_SECONDS = 600

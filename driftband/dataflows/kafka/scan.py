@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.errors import DriftbandError
 
 LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
@@ -20,7 +20,7 @@ def raise_if_lasting(message: Message) -> None:
         raise DriftbandError(f"cannot read {message.topic()} partition {message.partition()}: {error.str()}")
 
 
-def scan(clients: Clients, patience: Patience, topic: str, starts: list[int], ends: list[int]) -> Iterator[Message]:
+def scan(clients: Clients, retry: Retry, topic: str, starts: list[int], ends: list[int]) -> Iterator[Message]:
     """Yield the messages from `starts` up to `ends`, by partition. Later ones may come too."""
     unread = {partition for partition, end in enumerate(ends) if starts[partition] < end}
     if not unread:
@@ -29,7 +29,7 @@ def scan(clients: Clients, patience: Patience, topic: str, starts: list[int], en
     try:
         consumer.assign([TopicPartition(topic, partition, starts[partition]) for partition in unread])
         while unread:
-            for message in patience.until(lambda: consumer.consume(10_000, 0.02) or None):
+            for message in retry.until(lambda: consumer.consume(10_000, 0.02) or None):
                 error, partition, offset = message.error(), message.partition() or 0, message.offset() or 0
                 if error is None:
                     yield message

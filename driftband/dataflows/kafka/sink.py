@@ -12,14 +12,14 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from driftband.dataflows.engine import reported
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.scan import scan
 from driftband.dataflows.kafka.topics import Offsets, Topics
 from driftband.errors import DriftbandError
+from driftband.formats.encoding import Encoder
+from driftband.formats.stored import SHARDS
 from driftband.schemas.batches import Results
-from driftband.schemas.encoding import Encoder
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS
 
 
 class Delivery(NamedTuple):
@@ -48,8 +48,8 @@ class Published:
 
 
 class Writer(StatefulSinkPartition[Delivery, None]):
-    def __init__(self, settings: Settings, clients: Clients, topics: Topics, patience: Patience) -> None:
-        self._settings, self._clients, self._topics, self._patience = settings, clients, topics, patience
+    def __init__(self, settings: Settings, clients: Clients, topics: Topics, retry: Retry) -> None:
+        self._settings, self._clients, self._topics, self._retry = settings, clients, topics, retry
         self._failure: str | None = None
         reports = {"delivery.report.only.error": True, "on_delivery": self._on_failure}
         self._producer = clients.producer(settings.topics.outputs.values(), **reports)
@@ -65,7 +65,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
                 self._encoders[settings] = Encoder(then), then.topics.outputs
             encoder, topics = self._encoders[settings]
             self._repeating = marks is not None
-            for role, keys, messages in self._patience.with_registry(partial(encoder.encode, results)):
+            for role, keys, messages in self._retry.with_registry(partial(encoder.encode, results)):
                 if marks is not None:
                     lacking = self._tail(topics[role], marks).lacks(messages)
                     keys, messages = list(compress(keys, lacking)), list(compress(messages, lacking))
@@ -75,7 +75,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
 
     @reported
     def snapshot(self) -> None:
-        self._patience.until(lambda: self._producer.flush(0.2) == 0 or None)
+        self._retry.until(lambda: self._producer.flush(0.2) == 0 or None)
         self._raise_failure()
         if not self._repeating:
             self._published.clear()
@@ -84,7 +84,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
         if topic not in self._published:
             layout = self._topics.layouts([topic])
             starts = marks[topic] + self._topics.starts(layout)[topic][len(marks[topic]) :]
-            messages = scan(self._clients, self._patience, topic, starts, self._topics.ends(layout)[topic])
+            messages = scan(self._clients, self._retry, topic, starts, self._topics.ends(layout)[topic])
             self._published[topic] = Published(np.fromiter(map(hash, map(Message.value, messages)), np.int64))
         return self._published[topic]
 
@@ -112,7 +112,7 @@ class Writer(StatefulSinkPartition[Delivery, None]):
                 return None
             return True
 
-        self._patience.until(attempt)
+        self._retry.until(attempt)
 
     def _on_failure(self, error: KafkaError | None, message: Message) -> None:
         if error:

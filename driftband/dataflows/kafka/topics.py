@@ -13,7 +13,7 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import NewTopic, OffsetSpec
 
 from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.patience import Patience
+from driftband.dataflows.kafka.retry import Retry
 from driftband.errors import DriftbandError, UserError
 
 log = logging.getLogger(__name__)
@@ -36,8 +36,8 @@ def _layout(description: Any) -> Layout:
 
 
 class Topics:
-    def __init__(self, clients: Clients, patience: Patience) -> None:
-        self._admin, self._patience = clients.connect(), patience
+    def __init__(self, clients: Clients, retry: Retry) -> None:
+        self._admin, self._retry = clients.connect(), retry
         # librdkafka's mock cluster has no controller to describe or create topics; it makes those a producer names.
         cluster = self._ask(lambda: self._admin.list_topics(timeout=_TIMEOUT_SECONDS)).cluster_id or ""
         self._mock = clients.producer() if cluster.startswith("mockCluster") else None
@@ -139,4 +139,4 @@ class Topics:
                 self._admin.list_topics(timeout=1)
             return None
 
-        return self._patience.until(attempt)
+        return self._retry.until(attempt)

@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from driftband.formats.stored import SHARDS
 from driftband.observe.alert_log import AlertLog
 from driftband.observe.history import History, thinning
 from driftband.observe.live.vitals import Vitals
@@ -15,7 +16,6 @@ from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS
 
 _NEWS_AT_ONCE = 5_000
 _ALERTS_A_STREAM = 200
@@ -95,10 +95,10 @@ class Process:
         with self._ranking:
             alerts = by_stream(self._alerts.entries())
             for shard in list(self._shards.values()):
-                standings = shard.standings()
-                levels += totals(standings)
+                stats = shard.stream_stats()
+                levels += totals(stats)
                 if wanted:
-                    standings = standings.take(np.fromiter(map(wanted, standings.stream), bool, len(standings)))
-                count += len(standings)
-                rows += worst_streams(standings, alerts, limit)
+                    stats = stats.take(np.fromiter(map(wanted, stats.stream), bool, len(stats)))
+                count += len(stats)
+                rows += worst_streams(stats, alerts, limit)
         return {"streams": worst_first(rows)[:limit], "levels": levels, "stream_count": count}

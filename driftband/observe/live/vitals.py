@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from driftband.schemas.batches import Books, Results
+from driftband.schemas.batches import Results, Totals
 from driftband.schemas.settings import Settings
 
 _READY_WITHIN_SECONDS = 30
@@ -19,8 +19,8 @@ class Vitals:
     """Written by the dataflow and the notifier; other threads read copies."""
 
     def __init__(self, settings: Settings) -> None:
-        self.books: dict[int, Books] = {}
-        self.books_at_start = Books()
+        self.books: dict[int, Totals] = {}
+        self.books_at_start = Totals()
         self.input: dict[str, int] = {}
         self.deliveries: Counter[str] = Counter()
         self.snapshots, self.snapshot_seconds = 0, 0.0
@@ -56,7 +56,7 @@ class Vitals:
     def read(self) -> dict[str, Any]:
         now, waiting, usage = time.monotonic(), self._waiting, resource.getrusage(resource.RUSAGE_SELF)
         return {
-            "books": asdict(sum(list(self.books.values()), Books())),
+            "books": asdict(sum(list(self.books.values()), Totals())),
             "books_at_start": asdict(self.books_at_start),
             "input": self.input,
             "outcomes": [(level, self._outcomes[level], self._covered[level]) for level in self._levels],

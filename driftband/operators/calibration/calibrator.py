@@ -1,4 +1,4 @@
-"""Calibration of one series in plain Python, with no engine: a value at a time, or whole arrays."""
+"""Calibration of one series in plain Python, with no dataflow: a value at a time, or whole arrays."""
 
 import functools
 from collections import OrderedDict, deque
@@ -14,7 +14,7 @@ from driftband.operators.calibration import classes, inputs, single
 from driftband.operators.calibration.answers import Bands, ClassSet, Interval
 from driftband.operators.calibration.class_tables import one_table
 from driftband.operators.calibration.scores import Shape, candidates
-from driftband.operators.calibration.store import STATUS, UPPER, Store
+from driftband.operators.calibration.state import STATUS, UPPER, CalibrationState
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import STATUS_NAMES, Status
 from driftband.schemas.settings.calibration import Rule
@@ -87,7 +87,7 @@ class Calibrator:
             self._named[id] = ticket
             if len(self._named) > self._max_waiting:
                 self._release(self._named.popitem(last=False)[1])
-        low, high, center, status = self._issue(self._engine, ticket, value, lower, upper, scale, weight)
+        low, high, center, status = self._issue(self._kernel_state, ticket, value, lower, upper, scale, weight)
         if self._numeric and self._one_level:
             return _new_tuple(Interval, (low, high, center, STATUS_NAMES[status]))
         if probs is not None:
@@ -112,14 +112,14 @@ class Calibrator:
             return None
         ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
         if self._numeric:
-            covered = self._learn(self._engine, ticket, label)
+            covered = self._learn(self._kernel_state, ticket, label)
             if self._one_level:
                 self._free.append(ticket)
                 return covered
-            published = self._store.tickets.published[ticket].tolist()
+            published = self._state.tickets.published[ticket].tolist()
             inside = [low <= label <= high for low, high, _ in published]
         else:
-            published, inside = self._store.tickets.published[ticket].tolist(), self._learn_classes(ticket, label)
+            published, inside = self._state.tickets.published[ticket].tolist(), self._learn_classes(ticket, label)
         verdicts = [
             None if level[STATUS] == NOT_PUBLISHED else hit for level, hit in zip(published, inside, strict=True)
         ]
@@ -147,12 +147,12 @@ class Calibrator:
         known = inputs.labels(labels)
         columns = inputs.columns(given, len(known))
         self._settle(inputs.shape_for(self._rule, self._shape, given))
-        rows, levels = len(known), len(self._store.levels)
+        rows, levels = len(known), len(self._state.levels)
         in_flight = max(1, min(delay, rows))
         self._add_tickets(in_flight - len(self._free))
         table = (rows, levels)
         bands = Bands(np.empty(table), np.empty(table), np.empty(rows), np.empty(table, np.int8))
-        single.run(self._engine, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
+        single.run(self._kernel_state, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
         return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
 
     def snapshot(self) -> dict[str, Any]:
@@ -161,7 +161,7 @@ class Calibrator:
             return {}
         return {
             "shape": int(self._shape),
-            "store": self._store.snapshot(),
+            "store": self._state.snapshot(),
             "named": [list(entry) for entry in self._named.items()],
             "unnamed": list(self._unnamed),
             "forgotten": self._forgotten,
@@ -177,7 +177,7 @@ class Calibrator:
         self._settle(Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"])
         self._named, self._unnamed = OrderedDict(snapshot["named"]), deque(snapshot["unnamed"])
         self._probs, self._forgotten = dict(snapshot["probs"]), snapshot["forgotten"]
-        self._free = sorted(set(range(self._store.tickets_used)) - {*self._named.values(), *self._unnamed})
+        self._free = sorted(set(range(self._state.tickets_used)) - {*self._named.values(), *self._unnamed})
 
     def _checked(self, given: dict[str, Any]) -> tuple[list[float], dict[str, float] | None]:
         shape = inputs.shape_for(self._rule, self._shape, given)
@@ -188,25 +188,25 @@ class Calibrator:
 
     def _settle(self, shape: Shape, stored: dict[str, Any] | None = None) -> None:
         if self._shape is None:
-            self._store = Store(self._rule, shape, stored)
+            self._state = CalibrationState(self._rule, shape, stored)
             if stored is None:
-                self._store.open(np.zeros(1, int))
-            self._engine = self._store.engine
+                self._state.open(np.zeros(1, int))
+            self._kernel_state = self._state.kernel_state
             self._shape, self._plain, self._numeric = shape, shape == Shape.RESIDUAL, shape != Shape.CLASSES
 
     def _add_tickets(self, count: int) -> None:
         if count > 0:
-            before = self._store.tickets_used
-            self._store.reserve(before + max(count, before))
-            self._free += range(before, self._store.tickets_used)
-            self._engine = self._store.engine
+            before = self._state.tickets_used
+            self._state.reserve(before + max(count, before))
+            self._free += range(before, self._state.tickets_used)
+            self._kernel_state = self._state.kernel_state
 
     def _release(self, ticket: int) -> None:
         self._free.append(ticket)
         self._probs.pop(ticket, None)
 
     def _first_issue(self, *arguments: Any) -> Any:
-        self._issue = single.compiled(single.issue, self._engine, 0, nan, nan, nan, nan, nan)
+        self._issue = single.compiled(single.issue, self._kernel_state, 0, nan, nan, nan, nan, nan)
         return self._issue(*arguments)
 
     def _first_learn(self, *arguments: Any) -> Any:
@@ -214,26 +214,26 @@ class Calibrator:
         return self._learn(*arguments)
 
     def _intervals(self, ticket: int, center: float) -> list[Any]:
-        published = self._store.tickets.published[ticket].tolist()
+        published = self._state.tickets.published[ticket].tolist()
         return [Interval(low, high, center, STATUS_NAMES[int(status)]) for low, high, status in published]
 
     def _radii(self, ticket: int) -> np.ndarray:
-        return self._store.tickets.published[ticket : ticket + 1, :, UPPER].copy()
+        return self._state.tickets.published[ticket : ticket + 1, :, UPPER].copy()
 
     def _sets(self, ticket: int, probs: Mapping[str, float]) -> list[Any]:
         radii, names = self._radii(ticket), sorted(probs, key=probs.__getitem__, reverse=True)
         sizes, shares = np.empty(radii.shape, np.int64), np.array(list(probs.values()))
-        classes.size_all(self._store.scoring.loss, shares, np.array([0, len(probs)]), radii, sizes)
-        statuses = self._store.tickets.published[ticket, :, STATUS].tolist()
+        classes.size_all(self._state.scoring.loss, shares, np.array([0, len(probs)]), radii, sizes)
+        statuses = self._state.tickets.published[ticket, :, STATUS].tolist()
         return [
             ClassSet(names[:size], "empty" if status == Status.OK and not size else STATUS_NAMES[int(status)])
             for size, status in zip(sizes[0].tolist(), statuses, strict=True)
         ]
 
     def _learn_classes(self, ticket: int, truth: Collection[str]) -> list[bool]:
-        loss, radii, table = self._store.scoring.loss, self._radii(ticket), one_table(self._probs[ticket], truth)
+        loss, radii, table = self._state.scoring.loss, self._radii(ticket), one_table(self._probs[ticket], truth)
         score, covered = np.empty(1), np.empty(radii.shape, bool)
         classes.score_all(loss, *table, score, np.empty(1))
         classes.judge_all(loss, *table, radii, covered, np.empty(radii.shape))
-        self._learn(self._engine, ticket, score.item(), table[0])
+        self._learn(self._kernel_state, ticket, score.item(), table[0])
         return covered[0].tolist()

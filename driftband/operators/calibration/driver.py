@@ -7,9 +7,9 @@ import numpy as np
 from driftband.jit import inlined, prefetch
 from driftband.operators.calibration import classes, scores
 from driftband.operators.calibration.methods import interface
-from driftband.operators.calibration.methods.interface import LARGEST, Lesson, Memo, Request, Series
+from driftband.operators.calibration.methods.interface import LARGEST, Feedback, Memo, Request, Series
 from driftband.operators.calibration.scores import Prediction, Scoring
-from driftband.operators.calibration.store import CENTER, ISSUED_AT, LOWER, STATUS, UPPER, Engine, Tickets
+from driftband.operators.calibration.state import CENTER, ISSUED_AT, LOWER, STATUS, UPPER, KernelState, Tickets
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 
@@ -17,8 +17,8 @@ OK, WARMUP, UNBOUNDED = int(Status.OK), int(Status.WARMUP), int(Status.UNBOUNDED
 
 
 @inlined
-def series_at(engine: Engine, slot: int) -> Series:
-    states, goals = engine.states, engine.goals
+def series_at(state: KernelState, slot: int) -> Series:
+    states, goals = state.states, state.goals
     return Series(
         states.shared[slot],
         states.tracks[slot],
@@ -26,8 +26,8 @@ def series_at(engine: Engine, slot: int) -> Series:
         states.ages[slot],
         goals.miss_rates,
         goals.warmups,
-        engine.scoring.sides,
-        engine.scoring.mirrored,
+        state.scoring.sides,
+        state.scoring.mirrored,
     )
 
 
@@ -73,31 +73,31 @@ def _publish(
 
 
 @inlined
-def issue(engine: Engine, slot: int, ticket: int, prediction: Prediction) -> None:
+def issue(state: KernelState, slot: int, ticket: int, prediction: Prediction) -> None:
     """Fill in a ticket."""
-    scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
+    scoring, series, memo = state.scoring, series_at(state, slot), memo_at(state.tickets, ticket)
     weight = min(prediction.weight, LARGEST) if prediction.weight >= 0 else 1.0
     scale = scores.frame(scoring, prediction)[2] if scoring.signed else 0.0
     request = Request(prediction.value, -scale if scoring.form == scores.LOWER else scale, weight)
-    center = request.value + request.scale * interface.issue(engine.config, series, memo, request)
-    facts = engine.tickets.facts[ticket]
+    center = request.value + request.scale * interface.issue(state.config, series, memo, request)
+    facts = state.tickets.facts[ticket]
     facts[0], facts[1], facts[2], facts[3], _ = prediction
     facts[4] = weight
     facts[ISSUED_AT] = series.ages[-1]
     facts[CENTER] = min(max(center if abs(center) < math.inf else prediction.value, scoring.floor), scoring.ceiling)
-    _publish(scoring, series, memo.radii, prediction, engine.tickets.published[ticket])
+    _publish(scoring, series, memo.radii, prediction, state.tickets.published[ticket])
 
 
 @inlined
-def learn(engine: Engine, slot: int, ticket: int, label: float, table: np.ndarray) -> int:
+def learn(state: KernelState, slot: int, ticket: int, label: float, table: np.ndarray) -> int:
     """Teach a series the label of a ticket, and return the delay. Only the risks of class sets need a `table`."""
-    scoring, series, memo = engine.scoring, series_at(engine, slot), memo_at(engine.tickets, ticket)
-    facts, losses = engine.tickets.facts[ticket], engine.goals.losses
+    scoring, series, memo = state.scoring, series_at(state, slot), memo_at(state.tickets, ticket)
+    facts, losses = state.tickets.facts[ticket], state.goals.losses
     prediction = Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
     by_side = scores.scores_of(scoring, prediction, label)
     for track in range(len(losses)):
         score, radius = by_side[track & (scoring.sides - 1)], memo.radii[track]
-        if engine.tickets.published[ticket, track >> (scoring.sides - 1), STATUS] == NOT_PUBLISHED:
+        if state.tickets.published[ticket, track >> (scoring.sides - 1), STATUS] == NOT_PUBLISHED:
             losses[track] = series.miss_rates[track]
         elif scoring.loss == scores.MISS:
             losses[track] = score > radius
@@ -109,5 +109,5 @@ def learn(engine: Engine, slot: int, ticket: int, label: float, table: np.ndarra
         series.ages[track] += 1
     series.ages[-1] += 1
     delay = max(1, series.ages[-1] - int(facts[ISSUED_AT]))
-    interface.learn(engine.config, series, memo, Lesson(by_side, losses, delay, prediction.weight))
+    interface.learn(state.config, series, memo, Feedback(by_side, losses, delay, prediction.weight))
     return delay

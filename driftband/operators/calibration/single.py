@@ -10,7 +10,7 @@ import numpy as np
 from driftband.jit import lean_kernel
 from driftband.operators.calibration import driver
 from driftband.operators.calibration.scores import Prediction
-from driftband.operators.calibration.store import CENTER, LOWER, STATUS, UPPER, Engine
+from driftband.operators.calibration.state import CENTER, LOWER, STATUS, UPPER, KernelState
 from driftband.operators.steps import NOT_PUBLISHED
 
 
@@ -21,30 +21,34 @@ def compiled(function: Any, *example: Any) -> Callable[..., Any]:
 
 @lean_kernel
 def issue(
-    engine: Engine, ticket: int, value: float, lower: float, upper: float, scale: float, weight: float
+    state: KernelState, ticket: int, value: float, lower: float, upper: float, scale: float, weight: float
 ) -> tuple[float, float, float, int]:
     """Returns the lowest level's bounds, centre and status."""
-    driver.issue(engine, np.int64(0), ticket, Prediction(value, lower, upper, scale, weight))
-    first = engine.tickets.published[ticket, 0]
-    return first[LOWER], first[UPPER], engine.tickets.facts[ticket, CENTER], int(first[STATUS])
+    driver.issue(state, np.int64(0), ticket, Prediction(value, lower, upper, scale, weight))
+    first = state.tickets.published[ticket, 0]
+    return first[LOWER], first[UPPER], state.tickets.facts[ticket, CENTER], int(first[STATUS])
 
 
 @lean_kernel
-def learn(engine: Engine, ticket: int, label: float) -> bool | None:
+def learn(state: KernelState, ticket: int, label: float) -> bool | None:
     """Returns whether the lowest level covered, if it was published."""
-    driver.learn(engine, np.int64(0), ticket, label, engine.tickets.radii[:0])
-    first = engine.tickets.published[ticket, 0]
+    driver.learn(state, np.int64(0), ticket, label, state.tickets.radii[:0])
+    first = state.tickets.published[ticket, 0]
     return None if first[STATUS] == NOT_PUBLISHED else first[LOWER] <= label <= first[UPPER]
 
 
 @lean_kernel
-def learn_classes(engine: Engine, ticket: int, score: float, table: np.ndarray) -> None:
-    driver.learn(engine, np.int64(0), ticket, score, table)
+def learn_classes(state: KernelState, ticket: int, score: float, table: np.ndarray) -> None:
+    driver.learn(state, np.int64(0), ticket, score, table)
 
 
 @lean_kernel
 def run(
-    engine: Engine, ring: np.ndarray, given: tuple[np.ndarray, ...], labels: np.ndarray, out: tuple[np.ndarray, ...]
+    state: KernelState,
+    ring: np.ndarray,
+    given: tuple[np.ndarray, ...],
+    labels: np.ndarray,
+    out: tuple[np.ndarray, ...],
 ) -> None:
     """Issue each row, learning each label `len(ring)` rows later. `ring` has free tickets."""
     values, lowers, uppers, scales, weights = given
@@ -54,11 +58,11 @@ def run(
         ticket, known = ring[place], row - len(ring)
         place = place + 1 if place + 1 < len(ring) else 0
         if known >= 0 and not math.isnan(labels[known]):
-            driver.learn(engine, np.int64(0), ticket, labels[known], engine.tickets.radii[:0])
+            driver.learn(state, np.int64(0), ticket, labels[known], state.tickets.radii[:0])
         if row < len(labels):
             prediction = Prediction(values[row], lowers[row], uppers[row], scales[row], weights[row])
-            driver.issue(engine, np.int64(0), ticket, prediction)
-            center[row], published = engine.tickets.facts[ticket, CENTER], engine.tickets.published[ticket]
+            driver.issue(state, np.int64(0), ticket, prediction)
+            center[row], published = state.tickets.facts[ticket, CENTER], state.tickets.published[ticket]
             for level in range(len(published)):
                 lower[row, level], upper[row, level] = published[level, LOWER], published[level, UPPER]
                 status[row, level] = published[level, STATUS]

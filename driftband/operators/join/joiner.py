@@ -1,4 +1,4 @@
-"""One shard's join: owns the arrays, and turns the kernel's ledger into columns."""
+"""One shard's join: owns the arrays, and turns the kernel's changes into columns."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 
 from driftband.operators.arrays import Pool, grown
 from driftband.operators.join import matching, shedding
-from driftband.operators.join.ledger import EVICTED, SHED, Ledger, discard_all
-from driftband.operators.join.matching import FOREVER, Rows, Terms
-from driftband.operators.join.store import (
+from driftband.operators.join.changes import EVICTED, SHED, Changes, discard_all
+from driftband.operators.join.matching import FOREVER, Limits, Rows
+from driftband.operators.join.state import (
     LABELS,
     NONE,
     PREDICTIONS,
@@ -18,14 +18,14 @@ from driftband.operators.join.store import (
     RECORD,
     STREAM,
     TOTALS,
-    Store,
+    JoinState,
     rehash,
 )
-from driftband.schemas.batches import Books, Events
+from driftband.schemas.batches import Events, Totals
 from driftband.schemas.columns import NO_TIME
 from driftband.schemas.settings.base import nanoseconds
 from driftband.schemas.settings.pipeline import JoinSettings
-from driftband.schemas.texts import NO_TEXTS, Shelf, Texts
+from driftband.schemas.texts import NO_TEXTS, Texts, TextTable
 
 
 class Matches(NamedTuple):
@@ -44,7 +44,7 @@ class Matches(NamedTuple):
     drops: np.ndarray  # DROP
 
 
-def _terms(settings: JoinSettings, shards: int) -> Terms:
+def _limits(settings: JoinSettings, shards: int) -> Limits:
     timeout = FOREVER if settings.timeout is None else nanoseconds(settings.timeout)
     tolerance = None if settings.tolerance is None else nanoseconds(settings.tolerance)
     if settings.by == "next":
@@ -52,20 +52,20 @@ def _terms(settings: JoinSettings, shards: int) -> Terms:
     else:
         before = after = tolerance or 0
     least, most = (settings.remember, settings.remember) if settings.remember else (400_000, 2_000_000)
-    return Terms(before, min(after, timeout), timeout, settings.max_waiting, least // shards, most // shards)
+    return Limits(before, min(after, timeout), timeout, settings.max_waiting, least // shards, most // shards)
 
 
 class Join:
     def __init__(self, settings: JoinSettings, shards: int, snapshot: dict[str, Any] | None = None) -> None:
         self._by_time, self._ahead = settings.by != "id", nanoseconds(settings.ahead)
-        self._terms = _terms(settings, shards)
-        self._ledger = Ledger.of_size(0)
+        self._limits = _limits(settings, shards)
+        self._changes = Changes.of_size(0)
         self._records = Pool(snapshot and snapshot["free_records"])
         self.tickets = Pool(snapshot and snapshot["free_tickets"])
-        self._classes: Shelf[Texts] | None = None  # by a label's record
+        self._classes: TextTable[Texts] | None = None  # by a label's record
         if snapshot and (classes := snapshot["classes"]):
-            self._classes = Shelf(Texts.of(list(map(classes.get, range(self._records.size)))))
-        self.store = Store(
+            self._classes = TextTable(Texts.of(list(map(classes.get, range(self._records.size)))))
+        self.state = JoinState(
             np.empty(0, RECORD),
             np.full(16, NONE, np.int32),
             np.empty((0, 4), QUEUE),
@@ -73,13 +73,13 @@ class Join:
             np.zeros(1, TOTALS),
         )
         if snapshot:
-            self.store = Store(**snapshot["store"])
+            self.state = JoinState(**snapshot["store"])
 
     def open(self, streams: np.ndarray) -> None:
         size = int(streams.max()) + 1
-        self.store = self.store._replace(queues=grown(self.store.queues, size), streams=grown(self.store.streams, size))
-        self.store.queues[streams] = (NONE, NONE, NONE, 0)
-        self.store.streams["forgotten"][streams] = NO_TIME
+        self.state = self.state._replace(queues=grown(self.state.queues, size), streams=grown(self.state.streams, size))
+        self.state.queues[streams] = (NONE, NONE, NONE, 0)
+        self.state.streams["forgotten"][streams] = NO_TIME
 
     def match(
         self, events: Events, streams: np.ndarray, variants: np.ndarray, wants_number: np.ndarray
@@ -92,61 +92,61 @@ class Join:
             self._make_room(count)
             verdict = np.empty(count, np.int32)
             rest = Rows(*(column[start:] for column in rows))
-            done = matching.match(self.store, self._ledger, self._terms, rest, records, tickets, verdict)
+            done = matching.match(self.state, self._changes, self._limits, rest, records, tickets, verdict)
             run = slice(start, start + done)
             records, tickets = self._records.take(done), self.tickets.take(done)
             if events.classes is not None or self._classes is not None:
                 self._keep_classes(records, None if events.classes is None else events.classes[run], streams[run])
-            steps = self._ledger.steps[: self._ledger.counts[0]["steps"]]
+            steps = self._changes.steps[: self._changes.counts[0]["steps"]]
             labels = steps["label"]
-            learnt = self.store.records["value"][labels], self.store.records["time"][labels]
+            learnt = self.state.records["value"][labels], self.state.records["time"][labels]
             classes = None if self._classes is None else self._classes[labels]
             self._keep_limits()
             step_columns = labels != NONE, steps["ticket"].copy(), steps["row"].copy()
-            yield Matches(run, verdict[:done], tickets, *step_columns, *learnt, classes, self._close_ledger())
+            yield Matches(run, verdict[:done], tickets, *step_columns, *learnt, classes, self._close_changes())
             start += done
 
     def expire(self, streams: np.ndarray, now: int) -> np.ndarray:
         """Apply the timeout to streams that have gone quiet, and so have no clock of their own."""
-        if self._terms.timeout < FOREVER:
+        if self._limits.timeout < FOREVER:
             self._make_room(0)
-            matching.expire(self.store, self._ledger, streams, max(now - self._terms.timeout, -FOREVER))
-        return self._close_ledger()
+            matching.expire(self.state, self._changes, streams, max(now - self._limits.timeout, -FOREVER))
+        return self._close_changes()
 
     def close(self, streams: np.ndarray) -> np.ndarray:
         self._make_room(0)
-        lengths = self.store.queues["length"][streams].ravel()
-        records = shedding.members(self.store, streams.repeat(4), np.tile(range(4), len(streams)), lengths)
-        discard_all(self.store, self._ledger, records, EVICTED)
-        self.store.streams[streams] = np.zeros(1, STREAM)
-        self.store.totals["streams"] -= len(streams)
-        return self._close_ledger()
+        lengths = self.state.queues["length"][streams].ravel()
+        records = shedding.members(self.state, streams.repeat(4), np.tile(range(4), len(streams)), lengths)
+        discard_all(self.state, self._changes, records, EVICTED)
+        self.state.streams[streams] = np.zeros(1, STREAM)
+        self.state.totals["streams"] -= len(streams)
+        return self._close_changes()
 
     def count_rejected_predictions(self, count: int) -> None:
         """For those turned away before they got here."""
         for total in ("read", "rejected"):
-            self.store.totals[total][0, 0] += count
+            self.state.totals[total][0, 0] += count
 
-    def books(self) -> Books:
-        sides = zip(*(total.tolist() for total in self.store.totals[0].item()[:5]), strict=True)
-        return Books(*[count for read, *ended in sides for count in (read, ended[0], read - sum(ended), *ended[1:])])
+    def books(self) -> Totals:
+        sides = zip(*(total.tolist() for total in self.state.totals[0].item()[:5]), strict=True)
+        return Totals(*[count for read, *ended in sides for count in (read, ended[0], read - sum(ended), *ended[1:])])
 
     def has_waiting(self, streams: np.ndarray) -> np.ndarray:
-        return self.store.queues["length"][streams, : LABELS + 1].sum(axis=1) > 0
+        return self.state.queues["length"][streams, : LABELS + 1].sum(axis=1) > 0
 
     def waiting_tickets(self) -> np.ndarray:
         """The tickets of all waiting predictions."""
-        lengths = self.store.queues["length"][:, PREDICTIONS]
+        lengths = self.state.queues["length"][:, PREDICTIONS]
         streams = np.flatnonzero(lengths)
-        records = shedding.members(self.store, streams, np.full(len(streams), PREDICTIONS), lengths[streams])
-        return self.store.records["ticket"][records]
+        records = shedding.members(self.state, streams, np.full(len(streams), PREDICTIONS), lengths[streams])
+        return self.state.records["ticket"][records]
 
     def snapshot(self) -> dict[str, Any]:
-        store = self.store._replace(records=self.store.records[: self._records.size])
+        state = self.state._replace(records=self.state.records[: self._records.size])
         held = () if self._classes is None else self._classes[:]
         return {
             # Copied as bytes, since numpy copies a record array field by field.
-            "store": {name: array.view(np.uint8).copy().view(array.dtype) for name, array in store._asdict().items()},
+            "store": {name: array.view(np.uint8).copy().view(array.dtype) for name, array in state._asdict().items()},
             "free_records": self._records.snapshot(),
             "free_tickets": self.tickets.snapshot(),
             "classes": {record: classes for record, classes in enumerate(held) if classes is not None},
@@ -171,41 +171,41 @@ class Join:
         return Rows(*(c if c.flags.carray else c.copy() for c in columns))
 
     def _make_room(self, rows: int) -> None:
-        store, size = self.store, self._records.size
-        if size > len(store.records):  # pages take memory only once written, so small stores can grow boldly
-            self.store = store._replace(records=grown(store.records, size * (4 if size < 2**17 else 1)))
-        if size > len(store.buckets):
+        state, size = self.state, self._records.size
+        if size > len(state.records):  # pages take memory only once written, so small stores can grow boldly
+            self.state = state._replace(records=grown(state.records, size * (4 if size < 2**17 else 1)))
+        if size > len(state.buckets):
             buckets = np.full(2 << size.bit_length(), NONE, np.int32)
-            rehash(self.store.records, store.buckets, buckets)
-            self.store = self.store._replace(buckets=buckets)
-        if size + rows > len(self._ledger.steps):
-            self._ledger = Ledger.of_size(2 * (size + rows))
+            rehash(self.state.records, state.buckets, buckets)
+            self.state = self.state._replace(buckets=buckets)
+        if size + rows > len(self._changes.steps):
+            self._changes = Changes.of_size(2 * (size + rows))
 
     def _keep_classes(self, records: np.ndarray, classes: Texts | None, streams: np.ndarray) -> None:
         """A price written as text is a class too, until its stream is known to predict numbers."""
-        known, kept = self.store.streams, Texts.nulls(len(records))
+        known, kept = self.state.streams, Texts.nulls(len(records))
         if classes is not None:
             needed = classes.given() & (known["wants_classes"][streams] | ~known["wants_numbers"][streams])
             if needed.any():
-                kept, self._classes = kept.replaced(needed, classes[needed]), self._classes or Shelf(NO_TEXTS)
+                kept, self._classes = kept.replaced(needed, classes[needed]), self._classes or TextTable(NO_TEXTS)
         if self._classes is not None:
             self._classes.put(records, kept, self._records.size)
 
     def _keep_limits(self) -> None:
-        store, totals = self.store, self.store.totals[0]
+        state, totals = self.state, self.state.totals[0]
         predictions, labels, readings, settled = totals["held"].tolist()
-        limit = matching.waiting_limit.py_func(self._terms.max_waiting, int(totals["streams"]))
+        limit = matching.waiting_limit.py_func(self._limits.max_waiting, int(totals["streams"]))
         if predictions + labels > limit:
-            discard_all(store, self._ledger, shedding.to_shed(store, PREDICTIONS, limit), SHED)
-        limit = matching.memory_limit.py_func(self._terms, int(totals["streams"]))
+            discard_all(state, self._changes, shedding.to_shed(state, PREDICTIONS, limit), SHED)
+        limit = matching.memory_limit.py_func(self._limits, int(totals["streams"]))
         if readings + settled > limit:
-            discard_all(store, self._ledger, shedding.to_forget(store, READINGS, limit), SHED)
+            discard_all(state, self._changes, shedding.to_forget(state, READINGS, limit), SHED)
 
-    def _close_ledger(self) -> np.ndarray:
-        """Free what the ledger lists, and return its drops."""
-        ledger = self._ledger
-        _, drops, tickets, records = ledger.counts[0].item()
-        self.tickets.release(ledger.tickets[:tickets])
-        self._records.release(ledger.records[:records])
-        ledger.counts[0] = 0
-        return ledger.drops[:drops].copy()
+    def _close_changes(self) -> np.ndarray:
+        """Free what the changes lists, and return its drops."""
+        changes = self._changes
+        _, drops, tickets, records = changes.counts[0].item()
+        self.tickets.release(changes.tickets[:tickets])
+        self._records.release(changes.records[:records])
+        changes.counts[0] = 0
+        return changes.drops[:drops].copy()

@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.jit import inlined, kernel, long_kernel, mix, prefetch
-from driftband.operators.join.ledger import (
+from driftband.operators.join.changes import (
     LABEL_FORGOTTEN,
     NOT_A_NUMBER,
     TIMED_OUT,
-    Ledger,
+    Changes,
     add_step,
     discard,
     pair_up,
     return_record,
     return_ticket,
 )
-from driftband.operators.join.store import (
+from driftband.operators.join.state import (
     LABELS,
     LOOK_AHEAD,
     NONE,
     PREDICTIONS,
     READINGS,
     SETTLED,
-    Store,
+    JoinState,
     add_key,
     bucket_of,
     dequeue,
@@ -40,7 +40,7 @@ DUPLICATE, REJECTED = -1, -2
 _REMEMBERED_A_STREAM = 32
 
 
-class Terms(NamedTuple):
+class Limits(NamedTuple):
     before: int  # a label may be this many nanoseconds before the target time
     after: int
     timeout: int
@@ -77,8 +77,8 @@ def waiting_limit(max_waiting: int, streams: int) -> int:
 
 
 @inlined
-def memory_limit(terms: Terms, streams: int) -> int:
-    return min(max(_REMEMBERED_A_STREAM * streams, terms.least_remembered), terms.most_remembered)
+def memory_limit(limits: Limits, streams: int) -> int:
+    return min(max(_REMEMBERED_A_STREAM * streams, limits.least_remembered), limits.most_remembered)
 
 
 @inlined
@@ -87,11 +87,11 @@ def _key(rows: Rows, row: int) -> np.uint64:
 
 
 @inlined
-def _twin(store: Store, new: Any) -> int:
+def _twin(state: JoinState, new: Any) -> int:
     """The stored record that `new` repeats."""
-    index = np.int64(store.buckets[bucket_of(store.buckets, new.key)])
+    index = np.int64(state.buckets[bucket_of(state.buckets, new.key)])
     while index != NONE:
-        old = store.records[index]
+        old = state.records[index]
         alike = old.numeric == new.numeric if new.is_label else old.variant == new.variant
         if old.key == new.key and old.stream == new.stream and old.is_label == new.is_label and alike:
             break
@@ -100,87 +100,87 @@ def _twin(store: Store, new: Any) -> int:
 
 
 @inlined
-def _occurrence(store: Store, new: Any, unique: bool) -> int:
+def _occurrence(state: JoinState, new: Any, unique: bool) -> int:
     """Number a repeat of an id taken from `ts`, and key it so that the n-th of each side meet."""
-    index = _twin(store, new)
+    index = _twin(state, new)
     if index == NONE:
         return 0
     if unique:
         return DUPLICATE
-    first = store.records[index]
+    first = state.records[index]
     if first.queue == SETTLED:  # it holds the count, so it must be the last to be forgotten
-        dequeue(store, index)
-        enqueue(store, index, SETTLED, np.int64(NONE))
+        dequeue(state, index)
+        enqueue(state, index, SETTLED, np.int64(NONE))
     first.repeats += 1
     new.key = mix(new.key, np.int64(first.repeats))
     return first.repeats
 
 
 @inlined
-def _match_by_id(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
-    new = store.records[index]
-    enqueue(store, index, LABELS if new.is_label else PREDICTIONS, np.int64(NONE))
+def _match_by_id(state: JoinState, changes: Changes, limits: Limits, index: int, row: int) -> None:
+    new = state.records[index]
+    enqueue(state, index, LABELS if new.is_label else PREDICTIONS, np.int64(NONE))
     following = np.int64(new.chain)
     while following != NONE and (new.is_label or not new.matched):
-        other, old = following, store.records[following]
+        other, old = following, state.records[following]
         following = old.chain
         if old.key != new.key or old.stream != new.stream or old.is_label == new.is_label:
             continue
         if old.queue == READINGS or (old.matched and not old.is_label):
             continue
         prediction, label = (other, index) if new.is_label else (index, other)
-        if store.records[prediction].numeric and not store.records[label].numeric:
-            if old.queue == LABELS and not store.streams[new.stream].wants_classes:
-                discard(store, ledger, other, NOT_A_NUMBER)
-        elif not old.matched and _shift(old.time, terms.timeout) < new.time:
-            discard(store, ledger, other, TIMED_OUT)
+        if state.records[prediction].numeric and not state.records[label].numeric:
+            if old.queue == LABELS and not state.streams[new.stream].wants_classes:
+                discard(state, changes, other, NOT_A_NUMBER)
+        elif not old.matched and _shift(old.time, limits.timeout) < new.time:
+            discard(state, changes, other, TIMED_OUT)
         else:
-            pair_up(store, ledger, prediction, label, row)
+            pair_up(state, changes, prediction, label, row)
 
 
 @inlined
-def _match_by_time(store: Store, ledger: Ledger, terms: Terms, index: int, row: int) -> None:
-    records, new = store.records, store.records[index]
+def _match_by_time(state: JoinState, changes: Changes, limits: Limits, index: int, row: int) -> None:
+    records, new = state.records, state.records[index]
     own, sought = (READINGS, PREDICTIONS) if new.is_label else (PREDICTIONS, READINGS)
-    enqueue(store, index, own, seek(records, store.queues[new.stream, own], _shift(new.time, np.int64(1))))
+    enqueue(state, index, own, seek(records, state.queues[new.stream, own], _shift(new.time, np.int64(1))))
     if new.is_label:
-        return_ticket(ledger, new.ticket)
-        store.streams[new.stream].reading = new.time
-        earliest, latest = _shift(new.time, -terms.after), _shift(new.time, terms.before)
+        return_ticket(changes, new.ticket)
+        state.streams[new.stream].reading = new.time
+        earliest, latest = _shift(new.time, -limits.after), _shift(new.time, limits.before)
     else:
-        earliest, latest = _shift(new.time, -terms.before), _shift(new.time, terms.after)
-        if earliest <= store.streams[new.stream].forgotten:
-            discard(store, ledger, index, LABEL_FORGOTTEN)
+        earliest, latest = _shift(new.time, -limits.before), _shift(new.time, limits.after)
+        if earliest <= state.streams[new.stream].forgotten:
+            discard(state, changes, index, LABEL_FORGOTTEN)
             return
-        if terms.after == FOREVER:  # or one far-future reading would be the next label of every prediction
-            latest = store.streams[new.stream].reading
-    following = seek(records, store.queues[new.stream, sought], earliest)
+        if limits.after == FOREVER:  # or one far-future reading would be the next label of every prediction
+            latest = state.streams[new.stream].reading
+    following = seek(records, state.queues[new.stream, sought], earliest)
     while following != NONE and records[following].time <= latest and (new.is_label or not new.matched):
         other, following = following, records[following].later
         prediction, label = (other, index) if new.is_label else (index, other)
         if records[label].numeric or not records[prediction].numeric:
-            pair_up(store, ledger, prediction, label, row)
+            pair_up(state, changes, prediction, label, row)
 
 
 @inlined
-def _expire(store: Store, ledger: Ledger, stream: int, cutoff: int) -> None:
+def _expire(state: JoinState, changes: Changes, stream: int, cutoff: int) -> None:
     for name in range(LABELS + 1):
-        queue = store.queues[stream, name]
-        while queue.first != NONE and store.records[queue.first].time < cutoff:
-            discard(store, ledger, np.int64(queue.first), TIMED_OUT)
+        queue = state.queues[stream, name]
+        while queue.first != NONE and state.records[queue.first].time < cutoff:
+            discard(state, changes, np.int64(queue.first), TIMED_OUT)
 
 
 @kernel
-def expire(store: Store, ledger: Ledger, streams: np.ndarray, cutoff: int) -> None:
+def expire(state: JoinState, changes: Changes, streams: np.ndarray, cutoff: int) -> None:
     for stream in streams:
-        _expire(store, ledger, np.int64(stream), cutoff)
+        _expire(state, changes, np.int64(stream), cutoff)
 
 
 @inlined
-def _note_arrival(store: Store, new: Any, ts: int) -> None:
-    stream = store.streams[new.stream]
+def _note_arrival(state: JoinState, new: Any, ts: int) -> None:
+    stream = state.streams[new.stream]
     if stream.predictions + stream.labels == 0:
-        store.totals[0].streams += 1
+        state.totals[0].streams += 1
         stream.ts = ts
     stream.ts, stream.clock = ts, min(ts, stream.ts)
     new.serial = stream.predictions + stream.labels
@@ -193,53 +193,53 @@ def _note_arrival(store: Store, new: Any, ts: int) -> None:
 
 
 @inlined
-def _admit(store: Store, ledger: Ledger, terms: Terms, rows: Rows, row: int, index: int, ticket: int) -> int:
-    new, totals = store.records[index], store.totals[0]
+def _admit(state: JoinState, changes: Changes, limits: Limits, rows: Rows, row: int, index: int, ticket: int) -> int:
+    new, totals = state.records[index], state.totals[0]
     new.stream, new.variant, new.ticket = rows.stream[row], rows.variant[row], ticket
     new.key, new.time, new.value = _key(rows, row), rows.time[row], rows.value[row]
     new.is_label, new.numeric, new.matched, new.repeats = rows.is_label[row], rows.numeric[row], False, 0
-    stream, side = store.streams[new.stream], int(new.is_label)
+    stream, side = state.streams[new.stream], int(new.is_label)
     totals.read[side] += 1
     unusable = new.is_label and not new.numeric and stream.wants_numbers and not stream.wants_classes
-    verdict = REJECTED if unusable else _occurrence(store, new, rows.unique[row])
+    verdict = REJECTED if unusable else _occurrence(state, new, rows.unique[row])
     if verdict < 0:
         (totals.rejected if unusable else totals.duplicate)[side] += 1
-        return_ticket(ledger, ticket)
-        return_record(ledger, index)
+        return_ticket(changes, ticket)
+        return_record(changes, index)
         return verdict
-    _note_arrival(store, new, rows.ts[row])
-    add_key(store.records, store.buckets, index)
+    _note_arrival(state, new, rows.ts[row])
+    add_key(state.records, state.buckets, index)
     if not new.is_label:
-        add_step(ledger, ticket, row, np.int64(NONE))
+        add_step(changes, ticket, row, np.int64(NONE))
     if rows.by_time[row]:
-        _match_by_time(store, ledger, terms, index, row)
+        _match_by_time(state, changes, limits, index, row)
     else:
-        _match_by_id(store, ledger, terms, index, row)
-    if terms.timeout < FOREVER:
-        _expire(store, ledger, np.int64(new.stream), _shift(stream.clock, -terms.timeout))
+        _match_by_id(state, changes, limits, index, row)
+    if limits.timeout < FOREVER:
+        _expire(state, changes, np.int64(new.stream), _shift(stream.clock, -limits.timeout))
     return verdict
 
 
 @long_kernel
 def match(
-    store: Store,
-    ledger: Ledger,
-    terms: Terms,
+    state: JoinState,
+    changes: Changes,
+    limits: Limits,
     rows: Rows,
     records: np.ndarray,
     tickets: np.ndarray,
     verdicts: np.ndarray,
 ) -> int:
     """Give each row its free record and ticket. Stops after a row that passes a limit; returns the rows done."""
-    totals, last = store.totals[0], len(verdicts) - 1
+    totals, last = state.totals[0], len(verdicts) - 1
     for row in range(len(verdicts)):
         near, far = min(row + LOOK_AHEAD, last), min(row + 2 * LOOK_AHEAD, last)
-        prefetch(store.buckets, bucket_of(store.buckets, _key(rows, far)))
-        prefetch(store.records, store.buckets[bucket_of(store.buckets, _key(rows, near))])
-        prefetch(store.records, records[near])
-        verdicts[row] = _admit(store, ledger, terms, rows, row, np.int64(records[row]), np.int64(tickets[row]))
+        prefetch(state.buckets, bucket_of(state.buckets, _key(rows, far)))
+        prefetch(state.records, state.buckets[bucket_of(state.buckets, _key(rows, near))])
+        prefetch(state.records, records[near])
+        verdicts[row] = _admit(state, changes, limits, rows, row, np.int64(records[row]), np.int64(tickets[row]))
         if totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(
-            terms.max_waiting, totals.streams
-        ) or totals.held[READINGS] + totals.held[SETTLED] > memory_limit(terms, totals.streams):
+            limits.max_waiting, totals.streams
+        ) or totals.held[READINGS] + totals.held[SETTLED] > memory_limit(limits, totals.streams):
             return row + 1
     return len(verdicts)

@@ -6,8 +6,8 @@ however often it is looked at.
 
 import math
 
+from driftband.formats.stored import SHARDS
 from driftband.jit import part
-from driftband.schemas.stored import SHARDS
 
 QUIET, WARNING, PAGE = 0, 1, 2
 

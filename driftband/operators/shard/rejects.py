@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import orjson
 
-from driftband.operators.join.ledger import EVICTED, LABEL_FORGOTTEN, NOT_A_NUMBER, SHED, TIMED_OUT
+from driftband.operators.join.changes import EVICTED, LABEL_FORGOTTEN, NOT_A_NUMBER, SHED, TIMED_OUT
 from driftband.schemas.batches import NS_PER_MS, Events, Source
 from driftband.schemas.notices import Reject
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftband.formats.stored import SHARDS
 from driftband.schemas.batches import Events
-from driftband.schemas.stored import SHARDS
 
 # Bytewax sends a key to worker `SipHash(key) mod workers`. Key `i` hashes to `i` modulo 840, which every worker
 # count up to 8 divides, so shard `i` always runs on worker `i mod workers`.

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from driftband.errors import UserError
+from driftband.formats.stored import SHARDS
 from driftband.operators.calibration.scores import shape_problem
 from driftband.operators.forecast import Forecaster
 from driftband.operators.join.joiner import Join, Matches
 from driftband.operators.join.matching import REJECTED
-from driftband.operators.join.store import PREDICTIONS
+from driftband.operators.join.state import PREDICTIONS
 from driftband.operators.monitors import LabelMonitor
 from driftband.operators.shard.dispatch import Dispatcher
 from driftband.operators.shard.rejects import LABEL_IS_NO_NUMBER, reject_row
@@ -18,10 +19,9 @@ from driftband.operators.shard.series import SeriesTable
 from driftband.operators.shard.sweeper import Sweeper
 from driftband.operators.shard.tally import Tally
 from driftband.operators.shard.waiting import Waiting
-from driftband.schemas.batches import Books, Clock, Events, Results, Standings
+from driftband.schemas.batches import Clock, Events, Results, StreamStats, Totals
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
-from driftband.schemas.stored import SHARDS
 
 _NEVER = 2**62
 
@@ -54,7 +54,7 @@ class Shard:
             self._open(self._streams.held(), known=stored)
 
     def process(self, events: Events, clock: Clock | None = None) -> Results:
-        results, start, size = Results(self.index, Books()), 0, len(events)
+        results, start, size = Results(self.index, Totals()), 0, len(events)
         while start < size:
             count = min(size - start, self._sweeper.rows_to_go)
             self._advance(events if count == size else events.take(slice(start, start + count)), clock, results)
@@ -67,17 +67,17 @@ class Shard:
         results.books = self.books()
         return results
 
-    def books(self) -> Books:
+    def books(self) -> Totals:
         books = self._join.books()
         books.streams, books.streams_evicted = len(self._streams), self._sweeper.progress.evicted
         return books
 
-    def standings(self) -> Standings:
-        store, tally = self._join.store, self._tally.rows
+    def stream_stats(self) -> StreamStats:
+        store, tally = self._join.state, self._tally.rows
         slots = self._streams.held()
         slots = slots[slots < min(len(store.streams), len(tally))]  # another thread may be opening more
         streams, tally = store.streams[slots], tally[slots]
-        return Standings(
+        return StreamStats(
             stream=self._streams.names[slots],
             predictions=streams["predictions"],
             labels=streams["labels"],

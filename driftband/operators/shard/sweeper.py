@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from driftband.formats.stored import SHARDS
 from driftband.operators.join.joiner import Join
 from driftband.operators.monitors import LabelMonitor
 from driftband.operators.shard.roster import Roster
@@ -13,7 +14,6 @@ from driftband.operators.shard.waiting import Waiting
 from driftband.schemas.batches import Clock, Results
 from driftband.schemas.columns import NO_TIME
 from driftband.schemas.settings.pipeline import StateSettings
-from driftband.schemas.stored import SHARDS
 
 _ROWS_BETWEEN_SWEEPS = 16_384
 _NS_PER_SECOND = 10**9
@@ -70,7 +70,7 @@ class Sweeper:
 
         A jump counts for only part of the idle time: after a pause in all input, every stream gets its turn.
         """
-        progress, times = self.progress, self.join.store.streams["clock"][self.streams.active()]
+        progress, times = self.progress, self.join.state.streams["clock"][self.streams.active()]
         progress.sweeps, progress.rows, progress.wall = progress.sweeps + 1, 0, clock and clock.wall
         if len(times):
             now = int(np.sort(times)[(len(times) - 1) // 2])

@@ -2,13 +2,13 @@
 
 from typing import Protocol
 
-from driftband.schemas.batches import Books, Standings
+from driftband.schemas.batches import StreamStats, Totals
 from driftband.schemas.notices import Alert
 
 
 class ShardView(Protocol):
-    def books(self) -> Books: ...
-    def standings(self) -> Standings: ...
+    def books(self) -> Totals: ...
+    def stream_stats(self) -> StreamStats: ...
     def open_alerts(self) -> list[Alert]: ...
 
 
@@ -16,12 +16,12 @@ class LastView:
     """A shard's answers at one moment, which outlive its memory."""
 
     def __init__(self, shard: ShardView) -> None:
-        self._books, self._standings, self._alerts = shard.books(), shard.standings(), shard.open_alerts()
+        self._books, self._standings, self._alerts = shard.books(), shard.stream_stats(), shard.open_alerts()
 
-    def books(self) -> Books:
+    def books(self) -> Totals:
         return self._books
 
-    def standings(self) -> Standings:
+    def stream_stats(self) -> StreamStats:
         return self._standings
 
     def open_alerts(self) -> list[Alert]:

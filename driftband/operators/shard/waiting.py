@@ -10,13 +10,13 @@ from driftband.operators.shard.rejects import report_drops
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Reject
-from driftband.schemas.texts import Shelf, Texts
+from driftband.schemas.texts import Texts, TextTable
 from driftband.schemas.times import numbered
 
 
 class Waiting:
     def __init__(self, snapshot: dict[str, Any] | None = None) -> None:
-        self.ids = Shelf(Texts.of(snapshot["ids"] if snapshot else []))
+        self.ids = TextTable(Texts.of(snapshot["ids"] if snapshot else []))
         self.series = snapshot["series"] if snapshot else np.empty(0, np.int32)
         self.carried = objects(snapshot["carried"]) if snapshot and snapshot["carried"] else None
 

@@ -2,6 +2,6 @@
 
 from driftband.schemas.texts.column import NO_TEXTS, Texts
 from driftband.schemas.texts.shares import Shares
-from driftband.schemas.texts.shelf import Shelf
+from driftband.schemas.texts.table import TextTable
 
-__all__ = ["NO_TEXTS", "Shares", "Shelf", "Texts"]
+__all__ = ["NO_TEXTS", "Shares", "TextTable", "Texts"]

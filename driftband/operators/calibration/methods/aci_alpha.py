@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import SIZE
 from driftband.operators.calibration.methods.tracking import OWN_STEP
 from driftband.schemas.settings.calibration import MethodSettings
@@ -37,14 +37,14 @@ def issue(config: AciAlpha, series: Series, memo: Memo, request: Request) -> flo
 
 
 @inlined
-def learn(config: AciAlpha, series: Series, memo: Memo, lesson: Lesson) -> None:
-    ranked.remember(series, lesson)
+def learn(config: AciAlpha, series: Series, memo: Memo, feedback: Feedback) -> None:
+    ranked.remember(series, feedback)
     for track in range(len(series.tracks)):
-        if series.ages[track] - lesson.delay < series.warmups[track]:
+        if series.ages[track] - feedback.delay < series.warmups[track]:
             continue
         state, miss_rate = series.tracks[track], series.miss_rates[track]
-        missed = 1.0 if memo.tracks[track, RATE] >= 1 else lesson.losses[track]
-        step = config.step or STEP_IN_MISS_RATES * miss_rate / tracking.slowdown(lesson.delay)
+        missed = 1.0 if memo.tracks[track, RATE] >= 1 else feedback.losses[track]
+        step = config.step or STEP_IN_MISS_RATES * miss_rate / tracking.slowdown(feedback.delay)
         state[OFFSET] += step * (miss_rate - missed)
         if config.step == OWN_STEP:
             state[OFFSET] = min(state[OFFSET], ranked.highest_rate(miss_rate) - miss_rate)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.recent import HEADER, SIZE
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
@@ -58,18 +58,18 @@ def _share_below(series: Series, track: int, radius: float, smooth: bool) -> flo
 
 
 @inlined
-def learn(config: Cop, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: Cop, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     full = series.window[0, SIZE] == series.window.shape[1] - HEADER
     for track in range(len(series.tracks)):
-        if tracking.start(series, track, lesson, config.step):
+        if tracking.start(series, track, feedback, config.step):
             continue
         state, miss_rate = series.tracks[track], series.miss_rates[track]
         if config.by_range:
-            step = tracking.range_step(series, track, memo, lesson, config.step)
+            step = tracking.range_step(series, track, memo, feedback, config.step)
         else:
             step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
-        state[TRACKER] += step * (lesson.losses[track] - miss_rate)
+        state[TRACKER] += step * (feedback.losses[track] - miss_rate)
         surplus = _share_below(series, track, state[TRACKER], config.smooth) - (1 - miss_rate) if full else 0.0
         state[RADIUS] = state[TRACKER] - config.hint * step * surplus
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -19,14 +19,14 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 
 @inlined
-def learn(config: DecayOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: DecayOgd, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     for track in range(len(series.tracks)):
-        if tracking.start(series, track, lesson, config.step):
+        if tracking.start(series, track, feedback, config.step):
             continue
         state, decay = series.tracks[track], series.ages[track] ** -0.6
-        step = config.step * decay or tracking.decayed_step(series, track, memo, lesson, 30 * decay)
-        state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
+        step = config.step * decay or tracking.decayed_step(series, track, memo, feedback, 30 * decay)
+        state[TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
         state[RADIUS] = state[TRACKER]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import HEADER, SIZE
 from driftband.operators.calibration.methods.tracking import OWN_STEP
 from driftband.schemas.settings.calibration import MethodSettings
@@ -53,13 +53,13 @@ def _p_value(series: Series, track: int, score: float) -> float:
 
 
 @inlined
-def learn(config: Dtaci, series: Series, memo: Memo, lesson: Lesson) -> None:
+def learn(config: Dtaci, series: Series, memo: Memo, feedback: Feedback) -> None:
     for track in range(len(series.tracks)):
-        if series.ages[track] - lesson.delay < series.warmups[track]:
+        if series.ages[track] - feedback.delay < series.warmups[track]:
             continue
         state, miss_rate = series.tracks[track], series.miss_rates[track]
-        p_value = _p_value(series, track, tracking.score_of(series, track, lesson))
-        slower = 1.0 if config.step else tracking.slowdown(lesson.delay)
+        p_value = _p_value(series, track, tracking.score_of(series, track, feedback))
+        slower = 1.0 if config.step else tracking.slowdown(feedback.delay)
         step = config.step or STEP_IN_MISS_RATES * miss_rate / slower
         learning_rate = RATE_BY_SPREAD / (miss_rate * (1 - miss_rate) * slower)
         total = 0.0
@@ -74,7 +74,7 @@ def learn(config: Dtaci, series: Series, memo: Memo, lesson: Lesson) -> None:
                 state[expert] = min(state[expert], ranked.highest_rate(miss_rate) - miss_rate)
         for expert in range(EXPERTS):
             state[EXPERTS + expert] = (1 - MIXING) * (state[EXPERTS + expert] / total - EVEN)
-    ranked.remember(series, lesson)
+    ranked.remember(series, feedback)
 
 
 register(Dtaci, issue, learn)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER, UNIT
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -20,17 +20,17 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 
 @inlined
-def learn(config: Eci, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: Eci, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     for track in range(len(series.tracks)):
-        if tracking.start(series, track, lesson, config.step):
+        if tracking.start(series, track, feedback, config.step):
             continue
         state = series.tracks[track]
-        gap = tracking.score_of(series, track, lesson) - memo.radii[track]
-        step = tracking.range_step(series, track, memo, lesson, config.step)
+        gap = tracking.score_of(series, track, feedback) - memo.radii[track]
+        step = tracking.range_step(series, track, memo, feedback, config.step)
         if config.step == OWN_STEP:
             gap = tracking.in_units(gap, state[UNIT], 50.0)
-        state[TRACKER] += step * (lesson.losses[track] - series.miss_rates[track])
+        state[TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
         tail = math.exp(-abs(gap))
         state[RADIUS] = state[TRACKER] + step * (gap * tail / (1 + tail) ** 2)
 

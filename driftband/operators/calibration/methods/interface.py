@@ -9,10 +9,10 @@ A method's module has a `plan(settings, task) -> Plan`, and calls `register` onc
     issue(config, series, memo, request) -> float
         Fills `memo.radii` (infinity is unbounded; never NaN) and any notes of its own. Returns its forecast
         of side 0's score, or 0. That is published as the centre, and is not added to the radii.
-    learn(config, series, memo, lesson) -> None
+    learn(config, series, memo, feedback) -> None
         Gets back the memo of the prediction that the label settles, however late.
 
-State starts as zeros. A level added to stored state starts as zeros beside the old shared state; predictions
+CalibrationState starts as zeros. A level added to stored state starts as zeros beside the old shared state; predictions
 that waited from before teach it a loss equal to its miss rate, with the nearest level's memo.
 """
 
@@ -76,7 +76,7 @@ class Request(NamedTuple):
     weight: float
 
 
-class Lesson(NamedTuple):
+class Feedback(NamedTuple):
     scores: tuple[float, float]  # by side
     losses: np.ndarray  # float64 [track]: `err`, judged on the memo's radius
     delay: int  # 1 + the labels learnt since the prediction was issued
@@ -87,7 +87,7 @@ def issue(config: Any, series: Series, memo: Memo, request: Request) -> float:
     raise TypeError("only kernels call this")
 
 
-def learn(config: Any, series: Series, memo: Memo, lesson: Lesson) -> None:
+def learn(config: Any, series: Series, memo: Memo, feedback: Feedback) -> None:
     raise TypeError("only kernels call this")
 
 

@@ -6,7 +6,7 @@ from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
 from driftband.operators.calibration.methods.interface import (
     LARGEST,
-    Lesson,
+    Feedback,
     Memo,
     Plan,
     Request,
@@ -49,20 +49,20 @@ def issue(config: Lqt, series: Series, memo: Memo, request: Request) -> float:
 
 
 @inlined
-def learn(config: Lqt, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: Lqt, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     for track in range(len(series.tracks)):
-        state, excess = series.tracks[track], lesson.losses[track] - series.miss_rates[track]
+        state, excess = series.tracks[track], feedback.losses[track] - series.miss_rates[track]
         slopes, features = state[FIELDS:][: config.lags], state[FIELDS + config.lags :]
-        if not tracking.start(series, track, lesson, config.step):
-            state[TRACKER] += (config.step or tracking.own_step(series, track, memo, lesson, 1.0)) * excess
-            step = config.step or tracking.STEP_IN_UNITS / 2 / tracking.slowdown(lesson.delay)
+        if not tracking.start(series, track, feedback, config.step):
+            state[TRACKER] += (config.step or tracking.own_step(series, track, memo, feedback, 1.0)) * excess
+            step = config.step or tracking.STEP_IN_UNITS / 2 / tracking.slowdown(feedback.delay)
             for lag in range(config.lags):
                 slopes[lag] = min(max(slopes[lag] + step * excess * memo.tracks[track, lag], -LARGEST), LARGEST)
         for lag in range(config.lags - 1, 0, -1):
             features[lag] = features[lag - 1]
         own = config.step == OWN_STEP
-        features[0] = tracking.deviation(series, track, lesson) if own else tracking.score_of(series, track, lesson)
+        features[0] = tracking.deviation(series, track, feedback) if own else tracking.score_of(series, track, feedback)
 
 
 register(Lqt, issue, learn)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -33,34 +33,34 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 
 @inlined
-def _forecast(series: Series, track: int, lesson: Lesson) -> float:
+def _forecast(series: Series, track: int, feedback: Feedback) -> float:
     state = series.tracks[track]
-    newest = tracking.deviation(series, track, lesson)
+    newest = tracking.deviation(series, track, feedback)
     state[SQUARES] = DISCOUNT * state[SQUARES] + newest**2
     state[PRODUCTS] = DISCOUNT * state[PRODUCTS] + newest * state[LAST]
     state[LAST] = newest
     # The 1 shrinks the first estimates towards no forecast.
     correlation = state[PRODUCTS] / (state[SQUARES] + 1)
-    return min(max(correlation, -1.0), 1.0) ** lesson.delay * newest * tracking.scale_of(series, track)
+    return min(max(correlation, -1.0), 1.0) ** feedback.delay * newest * tracking.scale_of(series, track)
 
 
 @inlined
-def learn(config: Pid, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: Pid, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     for track in range(len(series.tracks)):
-        if tracking.start(series, track, lesson, config.step):
+        if tracking.start(series, track, feedback, config.step):
             continue
-        state, excess = series.tracks[track], lesson.losses[track] - series.miss_rates[track]
-        own = tracking.own_step(series, track, memo, lesson, 1.0)  # also keeps UNIT, which the rest needs
+        state, excess = series.tracks[track], feedback.losses[track] - series.miss_rates[track]
+        own = tracking.own_step(series, track, memo, feedback, 1.0)  # also keeps UNIT, which the rest needs
         state[TRACKER] += (config.step * recent.spread(series, track) if config.step else own) * excess
         state[MISSES] += excess
         time = series.ages[track] + 1
         angle = state[MISSES] * math.log(time) / (config.saturation * time)
         gain = config.gain
         if gain == OWN_GAIN:
-            gain = tracking.scale_of(series, track) / tracking.slowdown(lesson.delay)
+            gain = tracking.scale_of(series, track) / tracking.slowdown(feedback.delay)
         integral = math.inf if gain > 0 and angle >= math.pi / 2 else gain * math.tan(max(angle, LOWEST_ANGLE))
-        state[RADIUS] = state[TRACKER] + integral + _forecast(series, track, lesson)
+        state[RADIUS] = state[TRACKER] + integral + _forecast(series, track, feedback)
 
 
 register(Pid, tracking.issue_radius, learn)

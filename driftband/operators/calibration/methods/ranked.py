@@ -9,7 +9,7 @@ import numpy as np
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent
-from driftband.operators.calibration.methods.interface import Lesson, Series, Task
+from driftband.operators.calibration.methods.interface import Feedback, Series, Task
 from driftband.operators.calibration.methods.recent import HEADER, NEXT, SIZE
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -27,9 +27,9 @@ def rings(row: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @inlined
-def remember(series: Series, lesson: Lesson) -> None:
+def remember(series: Series, feedback: Feedback) -> None:
     for side in range(len(series.window)):
-        row, score = series.window[side], lesson.scores[side]
+        row, score = series.window[side], feedback.scores[side]
         scores, weights, order = rings(row)
         size, place = int(row[SIZE]), int(row[NEXT])
         # The gap that the new score fills starts where the dropped one stood, and slides to where it belongs.
@@ -45,7 +45,7 @@ def remember(series: Series, lesson: Lesson) -> None:
         while gap < size - 1 and scores[int(order[gap + 1])] < score:
             order[gap] = order[gap + 1]
             gap += 1
-        scores[place], weights[place], order[gap] = score, lesson.weight, place
+        scores[place], weights[place], order[gap] = score, feedback.weight, place
         row[SIZE], row[NEXT] = size, (place + 1) % len(scores)
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from driftband.jit import inlined, part
-from driftband.operators.calibration.methods.interface import Lesson, Series
+from driftband.operators.calibration.methods.interface import Feedback, Series
 
 SIZE, NEXT, LOW, HIGH, HEADER = range(5)
 DEFAULT_WINDOW = 100
@@ -35,9 +35,9 @@ def resized(rows: np.ndarray, capacity: int, ranked: bool) -> np.ndarray:
 
 
 @inlined
-def remember(series: Series, lesson: Lesson) -> None:
+def remember(series: Series, feedback: Feedback) -> None:
     for side in range(len(series.window)):
-        row, score = series.window[side], lesson.scores[side]
+        row, score = series.window[side], feedback.scores[side]
         capacity, size, place = len(row) - HEADER, int(row[SIZE]), int(row[NEXT])
         dropped = row[HEADER + place]
         row[HEADER + place] = score

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -22,15 +22,15 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 
 @inlined
-def learn(config: SfOgd, series: Series, memo: Memo, lesson: Lesson) -> None:
-    recent.remember(series, lesson)
+def learn(config: SfOgd, series: Series, memo: Memo, feedback: Feedback) -> None:
+    recent.remember(series, feedback)
     for track in range(len(series.tracks)):
-        state, excess = series.tracks[track], lesson.losses[track] - series.miss_rates[track]
+        state, excess = series.tracks[track], feedback.losses[track] - series.miss_rates[track]
         state[SQUARES] += excess**2
-        if tracking.start(series, track, lesson, config.step) or state[SQUARES] == 0:
+        if tracking.start(series, track, feedback, config.step) or state[SQUARES] == 0:
             continue
         root = math.sqrt(state[SQUARES])
-        step = config.step / root or tracking.decayed_step(series, track, memo, lesson, 4 / root)
+        step = config.step / root or tracking.decayed_step(series, track, memo, feedback, 4 / root)
         state[TRACKER] += step * excess
         state[RADIUS] = state[TRACKER]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, window
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
 from driftband.operators.calibration.methods.recent import SIZE
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -19,9 +19,9 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 
 @inlined
-def learn(config: Split, series: Series, memo: Memo, lesson: Lesson) -> None:
+def learn(config: Split, series: Series, memo: Memo, feedback: Feedback) -> None:
     if series.window[0, SIZE] < config.capacity:
-        ranked.remember(series, lesson)
+        ranked.remember(series, feedback)
 
 
 register(Split, window.issue, learn)

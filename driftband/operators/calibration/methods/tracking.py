@@ -8,7 +8,7 @@ from typing import Any
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import recent
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Request, Series, Task
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Request, Series, Task
 from driftband.schemas.settings.calibration import MethodSettings
 
 # RADIUS is issued next. TRACKER is what the steps move. UNIT is the usual distance from score to radius.
@@ -37,8 +37,8 @@ def issue_radius(config: Any, series: Series, memo: Memo, request: Request) -> f
 
 
 @inlined
-def score_of(series: Series, track: int, lesson: Lesson) -> float:
-    return lesson.scores[track & (series.sides - 1)]
+def score_of(series: Series, track: int, feedback: Feedback) -> float:
+    return feedback.scores[track & (series.sides - 1)]
 
 
 @inlined
@@ -48,15 +48,15 @@ def slowdown(delay: int) -> float:
 
 
 @inlined
-def start(series: Series, track: int, lesson: Lesson, step: float) -> bool:
+def start(series: Series, track: int, feedback: Feedback, step: float) -> bool:
     """While a track is young, set it to the window's quantile and return true. Not after a warm-up of 0."""
     age, warmup = series.ages[track], series.warmups[track]
     # With its own step it waits for enough scores that one spike is not the quantile.
     settled = max(warmup, SETTLING_LABELS) if step == OWN_STEP else warmup
-    if warmup == 0 or age - lesson.delay >= settled:
+    if warmup == 0 or age - feedback.delay >= settled:
         return False
     # Finding a quantile costs ten times as much as a step, and a covered label seldom moves it.
-    if age >= warmup and ((age - warmup) % 16 == 0 or lesson.losses[track] > 0):
+    if age >= warmup and ((age - warmup) % 16 == 0 or feedback.losses[track] > 0):
         state = series.tracks[track]
         state[RADIUS] = state[TRACKER] = recent.quantile(series, track, series.miss_rates[track])
         state[MIDDLE] = recent.quantile(series, track, 0.5)
@@ -65,14 +65,14 @@ def start(series: Series, track: int, lesson: Lesson, step: float) -> bool:
 
 
 @inlined
-def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float) -> float:
+def own_step(series: Series, track: int, memo: Memo, feedback: Feedback, pace: float) -> float:
     """The step when none is given: `pace` times a share of the usual distance from score to radius.
 
     Unlike the window's range, that distance is not zero on flat data unless the radius is already right.
     """
     state, miss_rate = series.tracks[track], series.miss_rates[track]
-    excess, slower = lesson.losses[track] - miss_rate, slowdown(lesson.delay)
-    distance = abs(score_of(series, track, lesson) - memo.radii[track])
+    excess, slower = feedback.losses[track] - miss_rate, slowdown(feedback.delay)
+    distance = abs(score_of(series, track, feedback) - memo.radii[track])
     unit = state[UNIT] if state[UNIT] > 0 or distance == math.inf else distance
     step = pace * STEP_IN_UNITS * unit / slower
 
@@ -102,14 +102,14 @@ def own_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float
 
 
 @inlined
-def decayed_step(series: Series, track: int, memo: Memo, lesson: Lesson, pace: float) -> float:
+def decayed_step(series: Series, track: int, memo: Memo, feedback: Feedback, pace: float) -> float:
     """`own_step` for a pace that falls with age. Once that has slowed it enough, the delay need not."""
-    return own_step(series, track, memo, lesson, min(pace * slowdown(lesson.delay), 2.0))
+    return own_step(series, track, memo, feedback, min(pace * slowdown(feedback.delay), 2.0))
 
 
 @inlined
-def range_step(series: Series, track: int, memo: Memo, lesson: Lesson, step: float) -> float:
-    return step * recent.spread(series, track) if step else own_step(series, track, memo, lesson, 1.0)
+def range_step(series: Series, track: int, memo: Memo, feedback: Feedback, step: float) -> float:
+    return step * recent.spread(series, track) if step else own_step(series, track, memo, feedback, 1.0)
 
 
 @inlined
@@ -124,10 +124,10 @@ def in_units(distance: float, unit: float, most: float) -> float:
 
 
 @inlined
-def deviation(series: Series, track: int, lesson: Lesson) -> float:
+def deviation(series: Series, track: int, feedback: Feedback) -> float:
     """The score's distance from the running mean, in units and with spikes cut short. Moves the mean."""
     state = series.tracks[track]
-    distance = in_units(score_of(series, track, lesson) - state[MIDDLE], state[UNIT], 4.0)
+    distance = in_units(score_of(series, track, feedback) - state[MIDDLE], state[UNIT], 4.0)
     low, high = recent.extremes(series, track)
     state[MIDDLE] = min(max(state[MIDDLE] + distance * state[UNIT] / SETTLING_LABELS, low), high)
     return distance

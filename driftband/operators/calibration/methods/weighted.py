@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked, recent
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import SIZE
 from driftband.schemas.settings.calibration import MethodSettings
 
@@ -38,8 +38,8 @@ def issue(config: Weighted, series: Series, memo: Memo, request: Request) -> flo
 
 
 @inlined
-def learn(config: Weighted, series: Series, memo: Memo, lesson: Lesson) -> None:
-    ranked.remember(series, lesson)
+def learn(config: Weighted, series: Series, memo: Memo, feedback: Feedback) -> None:
+    ranked.remember(series, feedback)
     for side in range(len(series.window) if config.decay < 1 else 0):
         weights = ranked.rings(series.window[side])[1]
         for place in range(len(weights)):

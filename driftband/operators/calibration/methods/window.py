@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from driftband.jit import inlined
 from driftband.operators.calibration.methods import ranked
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.schemas.settings.calibration import MethodSettings
 
 
@@ -25,8 +25,8 @@ def issue(config: Any, series: Series, memo: Memo, request: Request) -> float:
 
 
 @inlined
-def learn(config: Window, series: Series, memo: Memo, lesson: Lesson) -> None:
-    ranked.remember(series, lesson)
+def learn(config: Window, series: Series, memo: Memo, feedback: Feedback) -> None:
+    ranked.remember(series, feedback)
 
 
 register(Window, issue, learn)

@@ -14,7 +14,7 @@ import numpy as np
 from driftband.jit import part
 from driftband.operators.calibration.methods.auto import blend, guard, outlook, regression, spread, steady
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
-from driftband.operators.calibration.methods.interface import Lesson, Memo, Plan, Request, Series, Task, register
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.schemas.settings.calibration import MethodSettings
 
 YOUNG = 20  # labels for which a track only assumes a typical shape
@@ -84,17 +84,17 @@ def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
 
 
 @part
-def learn(config: Auto, series: Series, memo: Memo, lesson: Lesson) -> None:
+def learn(config: Auto, series: Series, memo: Memo, feedback: Feedback) -> None:
     shared, notes = series.shared.view(SHARED)[0], memo.shared.view(MEMO)[0]
-    shared.answered, pace, delay = notes.number, shared.pace, lesson.delay
+    shared.answered, pace, delay = notes.number, shared.pace, feedback.delay
     guard.keep_pace(pace, delay, series.ages[-1])
-    first = _surprise(lesson.scores[0]) if config.classes else lesson.scores[0]
-    last = lesson.scores[1] if series.sides == 2 else -first
+    first = _surprise(feedback.scores[0]) if config.classes else feedback.scores[0]
+    last = feedback.scores[1] if series.sides == 2 else -first
     outlook.learn(shared.outlook, notes.outlook, (first - last) / 2, (first + last) / 2, delay, pace, config.scratch)
 
     for index in range(len(memo.radii)):
         track, age, miss_rate = (series.tracks[index].view(TRACK)[0], series.ages[index], series.miss_rates[index])
-        score, loss = last if index & (series.sides - 1) else first, lesson.losses[index]
+        score, loss = last if index & (series.sides - 1) else first, feedback.losses[index]
         steady.observe(track.steady, score, age, delay)
         if age - delay >= series.warmups[index]:
             guard.owe(track.guard, loss, miss_rate, age, delay, pace)

@@ -1,7 +1,7 @@
 """Forecasts a prediction's residual from what is known when it is issued.
 
 The terms wait with the prediction and are regressed on its own residual, so the forecast is for the delay
-that labels really have. Terms that compare the prediction with recent labels repair a stale or noisy model;
+that labels really have. Limits that compare the prediction with recent labels repair a stale or noisy model;
 those made of residuals remove its bias and autocorrelation.
 """
 

@@ -1,0 +1,183 @@
+"""One side's records to `Events`, with the defaults filled in and a reason for each record refused."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftband.formats.decoding import conversion
+from driftband.formats.decoding.carry import UNFIT_TO_CARRY, carried
+from driftband.formats.decoding.conversion import Typed
+from driftband.formats.decoding.mapping import Mapping, Selection
+from driftband.formats.decoding.tables import Column, Envelopes, Refusal, Table
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME, given, objects
+from driftband.schemas.events import CROSSED_BAND, Label, Prediction
+from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
+from driftband.schemas.times import TimeRule, horizons_ahead, time_ids
+
+_ALWAYS = ("stream", "id", "ts", "value")
+_FALLBACKS = {"stream": (KEY, "key"), "ts": (TIMESTAMP, "timestamp")}
+
+
+class _Suspect(NamedTuple):
+    field: str
+    source: str | None
+    column: Column
+
+
+class SideReader:
+    def __init__(self, mapping: Mapping) -> None:
+        self.mapping, self.is_label = mapping, mapping.side == "labels"
+        self.times = TimeRule(mapping.settings)
+
+    def read(self, table: Table, envelopes: Envelopes) -> tuple[Events, np.ndarray | None, list[Refusal]]:
+        """The events, each one's place in its message's array, and the refusals."""
+        selection = self.mapping.select(table, envelopes)
+        if not len(selection.table):
+            return Events.empty(), None, list(selection.refusals)
+        events, elements, refusals = _Reading(self, selection, envelopes).finish()
+        return events, elements, [*refusals, *selection.refusals]
+
+    def explain(self, suspect: _Suspect, row: int) -> str:
+        field, source, column = suspect
+        problem = conversion.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
+        return f"{self.mapping.named(field, source)}: {problem}"
+
+
+class _Reading:
+    """One batch on its way through a `SideReader`."""
+
+    def __init__(self, reader: SideReader, selection: Selection, envelopes: Envelopes) -> None:
+        self.reader, self.mapping, self.settings = reader, reader.mapping, reader.mapping.settings
+        self.table, self.value, self.series, _ = selection
+        self.envelopes, self.size = envelopes, len(self.table)
+        self.flaws: list[tuple[np.ndarray, str | _Suspect]] = []  # a row's first flaw is its reason
+        self.from_kafka: dict[str, np.ndarray] = {}  # by field, the rows that took it from their message
+
+    def finish(self) -> tuple[Events, np.ndarray | None, list[Refusal]]:
+        optional = {field: self._field(field) for field in self.mapping.sources if field not in _ALWAYS}
+        found = {field: typed.values for field, typed in optional.items() if typed}
+        value = self._labels(found) if self.reader.is_label else self._forecasts(found)
+        stream, ts = self._required("stream"), self._required("ts")
+        if self.series is not None:
+            stream = self._name_series(stream, found)
+        if self.settings.horizon == AHEAD and "target_ts" in found and not self.reader.is_label:
+            found["horizon"] = horizons_ahead(ts, found["target_ts"])
+        if self.settings.carry:
+            found["carried"], unfit = carried(self.mapping, self.table, self.envelopes)
+            self._flaw(unfit, UNFIT_TO_CARRY)
+        ids, id_given = self._ids(ts, found.get("target_ts"))
+        mapped_to_kafka = np.ones(self.size, bool) if self.settings.ts == _FALLBACKS["ts"][0] else None
+        found["ts_from_kafka"] = self.from_kafka.get("ts", mapped_to_kafka)
+        is_label = np.full(self.size, self.reader.is_label)
+        events = Events(is_label, stream, ids, id_given, ts, value, self.table.message, **found)
+        if not self.flaws:
+            return events, self.table.element, []
+        bad = np.logical_or.reduce([rows for rows, _ in self.flaws])
+        element = None if self.table.element is None else self.table.element[~bad]
+        return events.take(~bad), element, self._refusals(stream)
+
+    def _flaw(self, rows: np.ndarray | None, reason: "str | _Suspect") -> None:
+        if rows is not None and np.count_nonzero(rows):
+            self.flaws.append((rows, reason))
+
+    def _typed(self, field: str, source: str | None, column: Column | None) -> Typed | None:
+        if column is None:
+            return None
+        typed = conversion.convert(column, field, self.reader.times)
+        if typed.invalid is not None:
+            self._flaw(typed.invalid, _Suspect(field, source, column))
+        return typed
+
+    def _field(self, field: str) -> Typed | None:
+        """A field made of several is absent where any of them is."""
+        sources = self.mapping.sources[field]
+        parts = [self._typed(field, s, self.mapping.column(self.table, s, self.envelopes)) for s in sources]
+        if len(parts) == 1:
+            return parts[0]
+        return self._joined(field, [part for part in parts if part]) if all(parts) else None
+
+    def _joined(self, field: str, parts: list[Typed]) -> Typed | None:
+        texts = [part.values.tolist() for part in parts]
+        rows = zip(*texts, strict=True)
+        if all(map(all, texts)):
+            return self._typed(field, field, Column(list(map(SEPARATOR.join, rows)), {str}))
+        return self._typed(field, field, Column.scan([SEPARATOR.join(r) if all(r) else None for r in rows]))
+
+    def _required(self, field: str) -> Any:
+        """Only a field that is not mapped falls back on Kafka's: a mapped one that is absent is a mistake."""
+        typed = self._field(field)
+        if typed and typed.absent is None:
+            return typed.values
+        values = typed.values if typed else np.full(self.size, NO_TIME if field == "ts" else None)
+        absent = typed.absent if typed and typed.absent is not None else np.ones(self.size, bool)
+        reason = f"{self.mapping.named(field)}: Field required"
+        if getattr(self.settings, field) is None:
+            source, word = _FALLBACKS[field]
+            reason += f", as the message has no {word}"
+            column = self.mapping.column(self.table, source, self.envelopes)
+            if column and typed and field == "stream":  # a key that is not needed may be anything
+                column = Column.scan(np.where(absent, objects(column.values, self.size), np.array(None)).tolist())
+            if spare := self._typed(field, source, column):
+                self.from_kafka[field] = absent
+                values = np.where(absent, spare.values, values) if typed else spare.values
+                absent = absent & (False if spare.absent is None else spare.absent)
+        self._flaw(absent, reason)
+        return values
+
+    def _labels(self, found: dict[str, Any]) -> np.ndarray:
+        if self.value is None:
+            self._flaw(np.ones(self.size, bool), self.mapping.no_value)
+            return np.full(self.size, np.nan)
+        typed, classes = conversion.truths(self.value)
+        if typed.invalid is not None:
+            self._flaw(typed.invalid, _Suspect("value", None, self.value))
+        self._flaw(typed.absent, self.mapping.no_value)
+        if classes is not None:
+            found["classes"] = classes
+        return typed.values
+
+    def _forecasts(self, found: dict[str, Any]) -> np.ndarray:
+        column, lacks_probs = self.value, np.ones(self.size, bool)
+        if "probs" in found:
+            lacks_probs = ~given(found["probs"])
+            pairs = zip(column.as_list(), lacks_probs.tolist(), strict=True) if column else ()
+            column = Column.scan([value if lacks or type(value) is not str else None for value, lacks in pairs])
+        typed = self._typed("value", None, column)
+        if typed is None or typed.absent is not None:
+            absent = np.True_ if typed is None or typed.absent is None else typed.absent
+            self._flaw(absent & lacks_probs, self.mapping.no_value)
+        if "lower" in found and "upper" in found:
+            self._flaw(found["lower"] > found["upper"], CROSSED_BAND)
+        return typed.values if typed else np.full(self.size, np.nan)
+
+    def _name_series(self, stream: np.ndarray, found: dict[str, Any]) -> np.ndarray:
+        field = self.settings.series
+        series = self._typed(field, field, Column.scan(self.series or []))
+        if series and field == "model":
+            found["model"] = series.values
+            return stream
+        named = series and self._joined("stream", [Typed(stream), series])
+        return named.values if named else np.full(self.size, None)
+
+    def _ids(self, ts: np.ndarray, target_ts: np.ndarray | None) -> tuple[Any, np.ndarray]:
+        typed = self._field("id")
+        if typed and typed.absent is None:
+            return typed.values, np.ones(self.size, bool)
+        absent = typed.absent if typed and typed.absent is not None else np.ones(self.size, bool)
+        if self.settings.id is not None:
+            self._flaw(absent, f"{self.mapping.named('id')}: Field required")
+        aimed = np.zeros(self.size, bool) if target_ts is None else target_ts != NO_TIME
+        if self.settings.target_ts is not None:
+            self._flaw(absent & ~aimed, f"{self.mapping.named('target_ts')}: Field required")
+        ids = time_ids(ts if target_ts is None else np.where(aimed, target_ts, ts))
+        return np.where(absent, ids, typed.values) if typed else ids, aimed | ~absent
+
+    def _refusals(self, streams: np.ndarray) -> list[Refusal]:
+        reasons: dict[int, str] = {}
+        for rows, flaw in self.flaws:
+            for row in np.flatnonzero(rows).tolist():
+                if row not in reasons:
+                    reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row)
+        bad = np.array(sorted(reasons))
+        return self.table.take(bad).refuse([reasons[row] for row in bad.tolist()], streams[bad].tolist())

@@ -1,0 +1,44 @@
+"""Arrow IPC out: each message is a whole stream, with one record batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from driftband.formats.encoding.flat import flat_fields
+from driftband.formats.layout import layout
+from driftband.schemas.batches import Intervals, Outcomes
+from driftband.schemas.events import Interval, Outcome
+from driftband.schemas.texts import Texts
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_TYPES = {
+    "text": pa.string(),
+    "time": pa.timestamp("ms", "UTC"),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "texts": pa.list_(pa.string()),
+}
+_SCHEMAS = {
+    batch: pa.schema([pa.field(slot.name, _TYPES[slot.kind], slot.nullable) for slot in layout(model)])
+    for batch, model in ((Intervals, Interval), (Outcomes, Outcome))
+}
+_HEADS = {batch: schema.serialize().to_pybytes() for batch, schema in _SCHEMAS.items()}
+
+
+def _array(column: Any, field: Any, rows: int) -> Any:
+    if column is None:
+        return pa.nulls(rows, field.type)
+    if isinstance(column, Texts) and not field.nullable:
+        content, sizes = column.as_utf8()
+        offsets = np.append(0, sizes.cumsum()).astype(np.int32)
+        return pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(content))
+    return pa.array(np.asarray(column), field.type, ~np.isfinite(column) if column.dtype == float else None)
+
+
+def arrow_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
+    columns, schema, head = flat_fields(batch), _SCHEMAS[type(batch)], _HEADS[type(batch)]
+    arrays = [_array(columns.get(field.name), field, len(batch)) for field in schema]
+    rows = pa.RecordBatch.from_arrays(arrays, schema=schema)
+    return lambda start, stop: b"".join((head, rows.slice(start, stop - start).serialize(), _END_OF_STREAM))

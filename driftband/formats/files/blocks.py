@@ -1,0 +1,71 @@
+"""What every file format gives: its column names, and its rows a block at a time."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+import numpy as np
+
+from driftband.errors import UserError
+from driftband.formats.decoding.tables import Table
+from driftband.schemas.settings.formats import InputSettings, Side
+
+
+class Role(IntEnum):
+    """What a column is read as. A column with two uses takes the later role."""
+
+    CARRIED = 0
+    ID = 1
+    NAME = 2  # of a stream or model, so there are few distinct ones
+    HORIZON = 3
+    PROBS = 4
+    CLASS = 5  # a label beside class probabilities
+    TRUTH = 6  # any other label
+    NUMBER = 7
+    TIME = 8
+    TIME_AND_ID = 9
+
+
+class Request(NamedTuple):
+    """The columns to read, by path, and the side whose rules apply to them."""
+
+    roles: dict[tuple[str, ...], Role]
+    side: Side
+    mapping: InputSettings
+
+
+class Flaw(NamedTuple):
+    line: int
+    reason: str
+    record: str
+
+
+class Block(NamedTuple):
+    table: Table  # its `message` counts the rows from 0
+    lines: np.ndarray  # where each row starts in the file
+    quote: Callable[[int], str]  # a row as it was written
+    flaws: list[Flaw]  # lines that gave no row
+    progress: float
+
+
+class Format(Protocol):
+    names: list[str]
+    sampled: bool  # the names come from the first rows, so there may be more
+
+    def blocks(self, request: Request) -> Iterator[Block]: ...
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
+    """The file's bytes, unzipped if need be, and a function that gives the share of them read."""
+    with path.open("rb") as raw:
+        size = path.stat().st_size
+        content = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        try:
+            yield content, lambda: raw.tell() / size  # type: ignore[misc]
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise UserError(f"{path} is not a whole gzip file ({error}); copy or pack it again") from None

@@ -1,0 +1,119 @@
+"""Reads a file as batches of events in time order."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from driftband.errors import UserError
+from driftband.formats.decoding import conversion
+from driftband.formats.files.blocks import Format, unpacked
+from driftband.formats.files.delay import LabelDelay
+from driftband.formats.files.delimited import Delimited
+from driftband.formats.files.jsonlines import JsonLines
+from driftband.formats.files.layout import Layout, assumptions, known_names, side_layout, table_layout
+from driftband.formats.files.occurrences import Occurrences
+from driftband.formats.files.ordering import Sorter
+from driftband.formats.files.parquet import MAGIC, Parquet
+from driftband.formats.files.rows import RowReader
+from driftband.schemas.batches import Events, Source
+from driftband.schemas.columns import NO_TIME, objects
+from driftband.schemas.notices import Reject
+from driftband.schemas.settings import Settings
+from driftband.schemas.settings.formats import InputSettings, Side, split_path
+from driftband.schemas.times import BAD_TIME, TimeRule
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SORTING = 0.2  # about its share of a replay's work
+
+
+class Reader:
+    """Chunks of events, each with the rejects met on the way. It may be iterated again.
+
+    `progress` runs from 0 to 1. `timed` is false when there is no time column, so that row numbers stand in.
+    """
+
+    def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
+        self.progress, self.timed = 0.0, layout.timed
+        self._source = Source(file=str(path))
+        self.notes = assumptions(path, file, layout)
+        self.readings_only = delay is not None and layout.label is None
+        self._path, self._file, self._layout, self._delay = path, file, layout, delay
+
+    def __iter__(self) -> Iterator[tuple[Events, list[Reject]]]:
+        delay = LabelDelay(self._delay) if self._delay and self._layout.label else None
+        occurrences = Occurrences()
+        for events, rejects in self._by_time():
+            events.source = objects([self._source]).repeat(len(events))
+            if delay and self.timed:
+                occurrences.mark(events)
+            if len(events) or rejects:
+                yield delay.apply(events) if delay else events, rejects
+        if delay and len(last := delay.finish()):
+            yield last, []
+
+    def _by_time(self) -> Iterator[tuple[Events, list[Reject]]]:
+        rows, anything = RowReader(self._source, self._layout), False
+        sorter = None if self._is_in_order() else Sorter()
+        for block in self._file.blocks(self._layout.request):
+            events, rejects = rows.read(block)
+            anything = anything or bool(len(events) or rejects)
+            self.progress = block.progress * (_SORTING if sorter else 1)
+            if sorter:
+                sorter.add(events)
+            yield Events.empty() if sorter else events, rejects
+        if not anything:
+            cause = "that meets `when`" if self._layout.request.mapping.when else "below its header"
+            raise UserError(f"{self._path} has no row {cause}; give a file with data")
+        for events, share in sorter or ():
+            self.progress = _SORTING + (1 - _SORTING) * share
+            yield events, []
+
+    def _is_in_order(self) -> bool:
+        """A quick pass over the times alone."""
+        request, last = self._layout.request, NO_TIME
+        if not self.timed:
+            return True
+        path, rule = split_path(request.mapping.paths("ts")[0]), TimeRule(request.mapping)
+        for block in self._file.blocks(request._replace(roles={path: request.roles[path]})):
+            if column := block.table.column(path):
+                times = conversion.times(column, rule).values
+                times = np.append(last, times[times > BAD_TIME])
+                if (times[1:] < times[:-1]).any():
+                    return False
+                last = times[-1]
+        return True
+
+
+def read_side(path: Path, side: Side, settings: Settings) -> Reader:
+    """One side, in time order. Rows with equal times keep the file's order."""
+    file = _open(path, settings, getattr(settings, side))
+    return Reader(path, file, side_layout(path, file, side, settings))
+
+
+def read_table(path: Path, settings: Settings, delay: int) -> Reader:
+    """One table, in the order of processing. A table of readings gives only labels."""
+    file = _open(path, settings, settings.labels if settings.labels.each else settings.predictions)
+    reader = Reader(path, file, table_layout(path, file, settings), delay)
+    if reader.readings_only and delay != 1:
+        raise UserError(f"{path} has readings and no predictions; set forecast.horizon in place of --delay")
+    return reader
+
+
+def _open(path: Path, settings: Settings, mapping: InputSettings) -> Format:
+    if not path.is_file():
+        cause = "is not a regular file, and is read twice" if path.exists() else "does not exist"
+        raise UserError(f"{path} {cause}; give a CSV, JSON Lines or Parquet file")
+    try:
+        with unpacked(path) as (content, _):
+            start = content.read(1_024)
+    except PermissionError:
+        raise UserError(f"{path} may not be read; change its permissions") from None
+    if start.startswith(MAGIC):
+        return Parquet(path, settings)
+    if start.startswith(_WORKBOOKS):
+        raise UserError(f"{path} is a workbook or a zip archive; save the sheet as CSV, or unpack it")
+    is_json = {".jsonl", ".ndjson", ".json"} & set(map(str.lower, path.suffixes[-2:]))
+    if is_json or start.lstrip().startswith(b"{"):
+        return JsonLines(path, settings, mapping)
+    return Delimited(path, settings, mapping, known_names(settings))

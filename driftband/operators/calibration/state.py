@@ -1,0 +1,152 @@
+"""The arrays behind a bank: what they hold, how they grow, and how they are saved and restored."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftband.errors import UserError
+from driftband.operators.arrays import grown
+from driftband.operators.calibration import methods
+from driftband.operators.calibration.methods import recent
+from driftband.operators.calibration.scores import Scoring, Shape, scoring_for
+from driftband.operators.steps import NOT_PUBLISHED
+from driftband.schemas.settings.calibration import Rule
+
+# A ticket's facts are its `Prediction`, then these.
+ISSUED_AT, CENTER, FACTS = range(5, 8)
+# What was published for each level.
+LOWER, UPPER, STATUS = range(3)
+
+
+class Goals(NamedTuple):
+    """One entry a track."""
+
+    miss_rates: np.ndarray
+    warmups: np.ndarray
+    losses: np.ndarray  # scratch space
+
+
+class States(NamedTuple):
+    """One row a slot: see `Series`."""
+
+    shared: np.ndarray
+    tracks: np.ndarray
+    window: np.ndarray
+    ages: np.ndarray
+
+
+class Tickets(NamedTuple):
+    """One row a ticket. The last three are its `Memo`."""
+
+    facts: np.ndarray
+    published: np.ndarray
+    radii: np.ndarray
+    memo_shared: np.ndarray
+    memo_tracks: np.ndarray
+
+
+class KernelState(NamedTuple):
+    """All that a kernel needs of a `CalibrationState`."""
+
+    config: Any
+    scoring: Scoring
+    goals: Goals
+    states: States
+    tickets: Tickets
+
+
+class CalibrationState:
+    def __init__(self, rule: Rule, shape: int, snapshot: dict[str, Any] | None = None) -> None:
+        self.levels = rule.levels
+        self.scoring = scoring_for(rule, shape)
+        task = self.scoring.task(self.levels)
+        self.plan = plan = methods.plan(rule.method, task)
+        tracks = len(task.miss_rates)
+        fewest = [math.ceil(1 / miss_rate - 1 - 1e-6) or 1 for miss_rate in task.miss_rates]
+        warmups = fewest if rule.method.warmup is None else [rule.method.warmup] * tracks
+        self.goals = Goals(task.miss_rates, np.array(warmups, np.int64), np.zeros(tracks))
+        self.states = States(
+            shared=np.zeros((0, plan.shared)),
+            tracks=np.zeros((0, tracks, plan.per_track)),
+            window=np.zeros((0, 1 if task.mirrored else task.sides, recent.width(plan.window, plan.ranked))),
+            ages=np.zeros((0, tracks + 1), np.int64),
+        )
+        self.tickets = Tickets(
+            facts=np.zeros((0, FACTS)),
+            published=np.zeros((0, len(self.levels), 3)),
+            radii=np.zeros((0, tracks)),
+            memo_shared=np.zeros((0, plan.memo_shared)),
+            memo_tracks=np.zeros((0, tracks, plan.memo_per_track)),
+        )
+        self._slots_used = self.tickets_used = 0
+        # The settings that give the stored numbers their meaning.
+        self._meaning = {
+            "method.name": rule.method.name,
+            "score": Shape(shape).name.lower(),
+            "sides": "both" if task.classes else rule.sides,
+            "risk.loss": rule.risk.loss,
+            **dict(plan.fixed),
+        }
+        if snapshot is not None:
+            self._restore(snapshot)
+
+    @property
+    def kernel_state(self) -> KernelState:
+        return KernelState(self.plan.config, self.scoring, self.goals, self.states, self.tickets)
+
+    def open(self, slots: np.ndarray) -> None:
+        reused = slots[slots < self._slots_used]
+        self._slots_used = max(self._slots_used, int(slots.max(initial=-1)) + 1)
+        self.states = States(*(grown(array, self._slots_used) for array in self.states))
+        for array in self.states:
+            array[reused] = 0
+
+    def reserve(self, tickets: int) -> None:
+        if tickets > self.tickets_used:
+            self.tickets_used = tickets
+            self.tickets = Tickets(*(grown(array, tickets) for array in self.tickets))
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "settings": dict(self._meaning),
+            "levels": list(self.levels),
+            "states": {name: a[: self._slots_used].copy() for name, a in self.states._asdict().items()},
+            "tickets": {name: a[: self.tickets_used].copy() for name, a in self.tickets._asdict().items()},
+        }
+
+    def _restore(self, snapshot: dict[str, Any]) -> None:
+        for setting, value in self._meaning.items():
+            if (stored := snapshot["settings"][setting]) != value:
+                raise UserError(
+                    f"{setting} is {value!r}, but the stored state was learnt with {stored!r}: "
+                    "set it back, or start from an empty state"
+                )
+        states, tickets = States(**snapshot["states"]), Tickets(**snapshot["tickets"])
+        sides = self.scoring.sides
+        distances = np.abs(np.subtract.outer(self.levels, snapshot["levels"]))
+        nearest, added = distances.argmin(axis=1), distances.min(axis=1) > 0
+        tracks = (nearest[:, None] * sides + np.arange(sides)).ravel()
+        same_window = states.window.shape[1:] == self.states.window.shape[1:]
+        restored = States(
+            states.shared.copy(),
+            states.tracks.take(tracks, axis=1),
+            states.window.copy() if same_window else recent.resized(states.window, self.plan.window, self.plan.ranked),
+            states.ages.take([*tracks, -1], axis=1),
+        )
+        waiting = Tickets(
+            tickets.facts.copy(),
+            tickets.published.take(nearest, axis=1),
+            tickets.radii.take(tracks, axis=1),
+            tickets.memo_shared.copy(),
+            tickets.memo_tracks.take(tracks, axis=1),
+        )
+        # Kernels check no index, so rows of another width must never reach them.
+        for found, wanted in zip((*restored, *waiting), (*self.states, *self.tickets), strict=True):
+            if found.shape[1:] != wanted.shape[1:]:
+                raise UserError("the stored state does not fit this version of method.name: start afresh")
+        new_tracks = np.flatnonzero(added.repeat(sides))
+        restored.tracks[:, new_tracks] = restored.ages[:, new_tracks] = 0
+        waiting.published[:, added] = np.nan, np.nan, NOT_PUBLISHED
+        self.states, self.tickets = restored, waiting
+        self._slots_used, self.tickets_used = len(restored.ages), len(waiting.facts)

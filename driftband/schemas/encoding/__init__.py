@@ -1,6 +1,0 @@
-"""Results to Kafka messages, JSON Lines and plain events."""
-
-from driftband.schemas.encoding.encoder import Encoder
-from driftband.schemas.encoding.rows import json_lines, plain_events
-
-__all__ = ["Encoder", "json_lines", "plain_events"]

@@ -1,5 +1,0 @@
-"""Files as batches of events: CSV, TSV, JSON Lines and Parquet."""
-
-from driftband.schemas.files.reader import Reader, read_side, read_table
-
-__all__ = ["Reader", "read_side", "read_table"]
