@@ -1,14 +1,15 @@
 """The decorators for numba kernels, with a disk cache that cannot go stale.
 
 numba checks only a kernel's own file, so it would keep running an old copy of a kernel inlined from another.
-The cache folder is therefore named after this package and all the source in and below the kernel's folder, and a
-kernel calls only what is found there.
+It also freezes the constants that a kernel reads. The cache folder is therefore named after the source of the
+kernel's module and of all that it imports from driftband, directly or not.
 """
 
 import functools
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,21 +20,36 @@ _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "driftband", "kernels")
 )
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (driftband[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _PART = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    source = b"".join(
-        path.read_bytes() for path in sorted([*folder.rglob("*.py"), *Path(__file__).parent.glob("*.py")])
-    )
-    return hashlib.sha256(source).hexdigest()[:16]
+def _source(path: Path) -> tuple[bytes, list[Path]]:
+    """A module's digest, and the modules that it imports from driftband."""
+    text, stems = path.read_text(), []
+    for module, names in _IMPORT.findall(text):
+        stem = _ROOT.joinpath(*module.split("."))
+        stems += [stem, *(stem / name for name in re.findall(r"\b[a-z]\w*", names) if stem.is_dir())]
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return hashlib.sha256(text.encode()).digest(), list(filter(Path.is_file, files))
+
+
+@functools.cache
+def _digest(module: Path) -> str:
+    reached, unread = set(), [module]
+    while unread:
+        if (path := unread.pop()) not in reached:
+            reached.add(path)
+            unread += _source(path)[1]
+    return hashlib.sha256(b"".join(sorted(_source(path)[0] for path in reached))).hexdigest()[:16]
 
 
 def kernel(function: Callable[..., Any], **options: bool) -> Any:
     """Compile a function that Python calls."""
     elsewhere = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE / _digest(Path(inspect.getfile(function)).parent))
+    numba.config.CACHE_DIR = str(_CACHE / _digest(Path(inspect.getfile(function))))
     try:
         return numba.njit(function, cache=True, error_model="numpy", **options)
     except RuntimeError:  # no folder can be written to
