@@ -57,9 +57,14 @@ def test_the_dashboard_and_rules_query_metrics_that_exist(tmp_path):
     assert set(used) <= set(METRICS)
 
 
+def test_compose_accepts_the_stack():
+    has_plugin = (
+        shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    )
+    tool(*(["docker", "compose"] if has_plugin else ["docker-compose"]), "--file", "compose.yaml", "config", "--quiet")
+
+
 def test_the_compose_stack(monkeypatch):
-    command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    tool(*command, "--file", "compose.yaml", "config", "--quiet")
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     for service in services.values():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
