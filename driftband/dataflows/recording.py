@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,6 +15,8 @@ from driftband.observe.report import Report
 from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results, StreamStats
 from driftband.schemas.notices import Reject
+
+FILES = [*(f"{role}.jsonl" for role in OUTPUTS), "summary.json", "report.html"]
 
 
 class Recorded(NamedTuple):
@@ -29,11 +32,15 @@ def recorded(results: Results) -> Recorded:
 
 
 class Recording:
+    """Writes to a folder inside the one given, so that the last results stay whole until there are new ones."""
+
     def __init__(self, folder: Path) -> None:
         self.summary, self._report, self._folder = Summary(), Report(), folder
         folder.mkdir(parents=True, exist_ok=True)
+        self._unfinished = TemporaryDirectory(prefix=".unfinished-", dir=folder)  # removed at exit, if not before
+        self._draft = Path(self._unfinished.name)
         with ExitStack() as stack:
-            self._files = {role: stack.enter_context((folder / f"{role}.jsonl").open("wb")) for role in OUTPUTS}
+            self._files = {role: stack.enter_context((self._draft / f"{role}.jsonl").open("wb")) for role in OUTPUTS}
             self._stack = stack.pop_all()
 
     def write(self, item: Recorded) -> None:
@@ -49,7 +56,14 @@ class Recording:
     def finish(self, shards: Sequence[ShardView]) -> None:
         self._stack.close()
         summary = self.summary.as_dict()
-        (self._folder / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-        self._report.write(
-            self._folder / "report.html", StreamStats.concat([s.stream_stats() for s in shards]), summary
-        )
+        (self._draft / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+        self._report.write(self._draft / "report.html", StreamStats.concat([s.stream_stats() for s in shards]), summary)
+        try:
+            self._move_into_place()
+        finally:  # Ctrl-C must not leave some of each
+            self._move_into_place()
+            self._unfinished.cleanup()
+
+    def _move_into_place(self) -> None:
+        for file in list(self._draft.iterdir()):
+            file.replace(self._folder / file.name)
