@@ -13,6 +13,7 @@ from driftband.errors import UserError
 from driftband.schemas.settings.root import Settings, overlay
 
 _PREFIX = "DRIFTBAND_"
+_TYPO, _RESEMBLANCE = 0.8, 0.6  # how alike two names are, from 0 to 1
 
 
 def load_settings(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
@@ -35,7 +36,24 @@ def parse_settings(table: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
-        raise UserError(_explain(error.errors()[0])) from None
+        raise UserError(_explain(error, _pattern_at_fault(table))) from None
+
+
+def _pattern_at_fault(table: Mapping[str, Any]) -> str | None:
+    """An error in `[[streams]]` is found once it is laid over the top level, and so has lost its place."""
+    overrides = table.get("streams")
+    if isinstance(overrides, list) and _is_valid({**table, "streams": []}):
+        for override in overrides:
+            if isinstance(override, dict) and "match" in override and not _is_valid({**table, "streams": [override]}):
+                return str(override["match"])
+    return None
+
+
+def _is_valid(table: Mapping[str, Any]) -> bool:
+    try:
+        return bool(Settings.model_validate(table))
+    except ValidationError:
+        return False
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -81,13 +99,38 @@ def _keys(model: type[BaseModel], prefix: str = "") -> list[str]:
     return keys
 
 
-def _explain(error: Mapping[str, Any]) -> str:
-    key, known = ".".join(map(str, error["loc"])), _keys(Settings)
-    if error["type"] == "extra_forbidden":
-        misplaced = [other for other in known if other.rpartition(".")[2] == error["loc"][-1]]
-        nearest = difflib.get_close_matches(key, misplaced or known, n=1, cutoff=0)
-        return f"unknown setting {key}; did you mean {nearest[0]}?"
-    # pydantic appends the names of a union's members to the key.
+def _explain(failure: ValidationError, pattern: str | None) -> str:
+    errors, known = failure.errors(), _keys(Settings)
+    place = "" if pattern is None else f" for the streams {pattern!r}"
+    key = _known_part(errors[0]["loc"], known)
+    # Each member of a union has its say. One that took the value's type knows more than the others.
+    rivals = [error for error in errors if _known_part(error["loc"], known) == key]
+    error = next((error for error in rivals if not error["type"].endswith("_type")), rivals[0])
+    inside = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == key]
+    if error["type"] == "extra_forbidden" and ".".join(map(str, error["loc"])) == key:
+        return f"{key} cannot be set{place}; set it at the top level, for all streams"
+    if error["type"] == "extra_forbidden" and inside:
+        name = str(error["loc"][-1])
+        return f"unknown setting {key}{'.' * bool(key)}{name}{place}; {_meant(key, name, inside, known)}"
+    if error["type"] == "model_type" and inside:
+        return f"bad setting {key}{place}: it is a table; set one of its keys, such as {key}.{inside[0]}"
+    return f"bad setting{' ' if key else ''}{key}{place}: {error['msg'].removeprefix('Value error, ')}"
+
+
+def _known_part(location: tuple[Any, ...], known: list[str]) -> str:
+    """pydantic appends places in lists, and the names of a union's members."""
+    key = ".".join(part for part in location if isinstance(part, str))
     while key and key not in known:
         key = key.rpartition(".")[0]
-    return f"bad setting{' ' if key else ''}{key}: {error['msg'].removeprefix('Value error, ')}"
+    return key
+
+
+def _meant(section: str, name: str, inside: list[str], known: list[str]) -> str:
+    def like(names: list[str], cutoff: float) -> list[str]:
+        close = difflib.get_close_matches(name.lower(), [other.rpartition(".")[2] for other in names], 1, cutoff)
+        return [other for other in names if other.rpartition(".")[2] in close]
+
+    beside = [f"{section}.{other}".lstrip(".") for other in inside]
+    if meant := like(beside, _TYPO) or like(known, _TYPO) or like(beside, _RESEMBLANCE):
+        return f"did you mean {' or '.join(meant)}?"
+    return f"{f'[{section}]' if section else 'the top level'} has {', '.join(inside)}"
