@@ -10,14 +10,20 @@ _SUBJECTS = ("prediction", "label", "interval", "outcome", "alert", "reject", "s
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("subject", choices=_SUBJECTS, help="an event, or the settings file")
-    parser.add_argument("--format", choices=("json", "avro"), default="json", help="default: JSON Schema")
+    parser.add_argument("--format", choices=("json", "avro", "protobuf"), default="json", help="default: JSON Schema")
 
 
 def execute(arguments: Namespace) -> None:
-    from driftband.formats.layout import EVENTS, avro_schema
+    from driftband.formats import layout
     from driftband.schemas.settings import Settings
 
-    if arguments.subject == "settings" and arguments.format == "avro":
-        raise UserError("the settings are a TOML file and have no Avro schema; leave out --format")
-    model = EVENTS.get(arguments.subject, Settings)
-    print(json.dumps(avro_schema(model) if arguments.format == "avro" else model.model_json_schema(), indent=2))
+    if arguments.subject == "settings" and arguments.format != "json":
+        raise UserError("the settings are a TOML file and have only a JSON Schema; leave out --format")
+    model = layout.EVENTS.get(arguments.subject, Settings)
+    if arguments.format == "protobuf":
+        print(layout.protobuf_schema(model), end="")
+    elif arguments.format == "avro":
+        print(json.dumps(layout.avro_schema(model), indent=2))
+    else:
+        is_output = model in layout.OUTPUTS.values()
+        print(json.dumps(layout.json_schemas(model)[0] if is_output else model.model_json_schema(), indent=2))

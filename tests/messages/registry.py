@@ -1,9 +1,12 @@
 """A stand-in for the Schema Registry's REST API on loopback, for confluent-kafka's real client to talk to."""
 
+import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from driftband.formats.protoc import describe
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -26,6 +29,7 @@ class FakeRegistry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.schemas, self.subjects, self.failing = [], {}, None
+        self.asked, self.read_only, self.on_format = [], False, None
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -38,6 +42,14 @@ class FakeRegistry(ThreadingHTTPServer):
     def answer(self, path, query, body):
         if self.failing:
             return self.failing, {"error_code": self.failing, "message": "failing"}
+        self.asked.append((path, query))
+        if path[0] == "subjects" and body and len(path) == 2:
+            if body not in (self.schemas[at - 1] for at in self.subjects.get(path[1], ())):
+                return 404, {"error_code": 40403, "message": "Schema not found"}
+        elif body and self.read_only:
+            return 403, {"error_code": 40301, "message": "User is denied operation Write"}
+        if query.get("format") and isinstance(self.on_format, int):
+            return self.on_format, {"error_code": self.on_format, "message": "no such format"}
         if path[0] == "subjects" and body:
             if body not in self.schemas:
                 self.schemas.append(body)
@@ -52,8 +64,10 @@ class FakeRegistry(ThreadingHTTPServer):
         else:
             return 404, {"error_code": 40403, "message": "Schema not found"}
         found |= self.schemas[schema_id - 1]
-        if found.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
+        if found.get("schemaType") == "PROTOBUF" and " " not in found["schema"] and not query.get("format"):
             found["schema"] = 'syntax = "proto3";'
+        elif query.get("format") and self.on_format != "ignored" and " " in found["schema"]:
+            found["schema"] = base64.b64encode(describe({"a": found["schema"]})[0].SerializeToString()).decode()
         return 200, found
 
 

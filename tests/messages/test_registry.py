@@ -12,11 +12,13 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
 
+from driftband.cli import main
 from driftband.errors import RegistryUnavailable, UserError
+from driftband.formats.decoding import Decoder
 from driftband.formats.encoding import Encoder
 from driftband.formats.encoding.protobuf import ProtobufWriter
 from driftband.formats.layout import OUTPUTS
-from driftband.schemas.settings import parse_settings
+from driftband.schemas.settings import load_settings, parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons, sample_results
 
@@ -162,3 +164,38 @@ def test_protobuf_out(registry):
 def test_json_schema_out(registry):
     found = written(registry, "json-schema", lambda _: JSONDeserializer(None, None, registry.client))
     assert pick(found["outcomes"], "label") == [(2.5,), (0,), ("3",)]
+
+
+def test_credentials_that_only_read_suffice_once_the_schemas_are_registered(registry, capsys):
+    settings, registry.read_only = parse_settings(registry.settings | {"output": {"format": "protobuf"}}), True
+    with pytest.raises(UserError, match=r"intervals-value.*driftband schema EVENT --format protobuf"):
+        Encoder(settings).encode(sample_results())
+    registry.read_only = False
+    for role in OUTPUTS:
+        main(["schema", role.removesuffix("s"), "--format", "protobuf"])
+        registry.client.register_schema(f"{role}-value", Schema(capsys.readouterr().out, "PROTOBUF"))
+    registry.read_only = True
+    assert len(list(Encoder(settings).encode(sample_results()))) == 4
+
+
+def test_a_lookup_names_its_subject(registry):
+    key, message = avro(registry, {"shop": 7}, shop="int"), avro(registry, {"value": 1}, value="int")
+    registry.asked.clear()
+    decode(decoder(settings=registry.settings), [message], key)
+    assert [query["subject"] for _, query in registry.asked] == [["predictions-value"], ["predictions-key"]]
+
+
+@pytest.mark.parametrize("registry_says", ["ignored", 422, 500])
+def test_protobuf_is_read_from_a_registry_that_has_only_its_text(registry, registry_says):
+    registry.on_format = registry_says
+    registry.client.register_schema("row", Schema('syntax = "proto3"; message Row { int32 value = 1; }', "PROTOBUF"))
+    registry.client.register_schema("bad", Schema("message Row { oops }", "PROTOBUF"))
+    found, rejects = decode(decoder(settings=registry.settings), [b"\0\0\0\0%c\0\x08\x07" % at for at in (1, 2)])
+    assert pick(found, "value") == [(7,)]
+    assert "schema 2 cannot be used: this-schema:1:" in reasons(rejects)[0]
+
+
+def test_the_clients_numbers_may_be_given_as_text(registry):
+    flags = {f"registry.client.{key}": "30" for key in ("timeout", "max.retries", "cache.capacity")}
+    settings = load_settings(flags=flags | {"registry.url": registry.url})
+    assert len(decode(Decoder(settings, ["labels"]), [avro(registry, {"value": 1}, value="int")])[0]) == 1

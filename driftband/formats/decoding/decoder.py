@@ -27,7 +27,7 @@ Decoded = tuple[Events, list[tuple[int, Reject]]]
 class Decoder:
     """Reads one topic, or one stream of plain events. `sides` has both when they share it."""
 
-    def __init__(self, settings: Settings, sides: Sequence[Side]) -> None:
+    def __init__(self, settings: Settings, sides: Sequence[Side], topic: str | None = None) -> None:
         # Labels come first, as they do among records with equal times.
         wanted: list[Side] = ["labels"] if settings.forecast is not None else sorted(set(sides))
         mappings = [Mapping(getattr(settings, side), side) for side in wanted]
@@ -38,7 +38,7 @@ class Decoder:
         self._has_series = any(mapping.has_series for mapping in mappings)
         paths = dict.fromkeys(path for mapping in mappings for path in mapping.paths.values())
         self._objects = Parser(self._input, paths)
-        self.parser = _parser(settings, self._input, paths)
+        self.parser = _parser(settings, self._input, paths, topic or settings.topics.of(wanted[0])[0])
 
     def decode(
         self, values: list[bytes | None], keys: Callable[[], list[bytes | None]], timestamps: Callable[[], np.ndarray]
@@ -116,7 +116,7 @@ class Decoder:
         ]
 
 
-def _parser(settings: Settings, mapping: InputSettings, paths: Collection[Path]) -> Parser:
+def _parser(settings: Settings, mapping: InputSettings, paths: Collection[Path], topic: str) -> Parser:
     if mapping.format == "arrow":
         with needing("arrow"):
             from driftband.formats.decoding.arrow import ArrowParser
@@ -125,7 +125,7 @@ def _parser(settings: Settings, mapping: InputSettings, paths: Collection[Path])
         return JsonParser(mapping, paths)
     with needing("registry"):
         from driftband.formats.decoding.framed import FramedParser
-    return FramedParser(mapping, paths, settings.registry)
+    return FramedParser(mapping, paths, settings.registry, topic)
 
 
 def _check_sharing(predictions: InputSettings, labels: InputSettings) -> None:

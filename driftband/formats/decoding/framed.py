@@ -40,14 +40,16 @@ def _groups(values: Sequence[Any]) -> dict[bytes, list[int]]:
 
 
 class FramedParser(JsonParser):
-    def __init__(self, settings: InputSettings, paths: Collection[Path], registry: RegistrySettings) -> None:
+    def __init__(
+        self, settings: InputSettings, paths: Collection[Path], registry: RegistrySettings, topic: str
+    ) -> None:
         super().__init__(settings, paths)
-        self._registry = Registry(registry)
+        self._registry, self._topic = Registry(registry), topic
         # An unknown id raises, so it is not kept and is asked for again with the next batch.
         self._known = lru_cache(1_000)(self._fetch)
 
-    def _fetch(self, schema_id: int) -> _Format:
-        schemas = self._registry.schemas(schema_id)
+    def _fetch(self, schema_id: int, part: str) -> _Format:
+        schemas = self._registry.schemas(schema_id, f"{self._topic}-{part}")
         kind = schemas[-1][1].schema_type or "AVRO"
         texts = {name: schema.schema_str or "" for name, schema in schemas}
         try:
@@ -55,15 +57,17 @@ class FramedParser(JsonParser):
                 return _Format(None if kind == "JSON" else protobuf_loader(texts))
             by_field = all(len(path) == 1 for path in self.paths) and not self.settings.each
             return _Format(avro_loader(texts), avro.plan(json.loads(texts[schemas[-1][0]])) if by_field else None)
+        except OSError:  # the machine's fault, for which no message should be rejected
+            raise
         except Exception as error:  # the libraries raise many kinds
             return _Format(partial(_refuse, f"schema {schema_id} cannot be used: {str(error)[:200]}"))
 
-    def _format(self, prefix: bytes) -> _Format:
+    def _format(self, prefix: bytes, part: str = "value") -> _Format:
         schema_id = int.from_bytes(prefix[1:], signed=True)
         try:
             if prefix != _UNFRAMED and schema_id < 0:
                 raise UnknownSchemaError
-            return _Format(None) if prefix == _UNFRAMED else self._known(schema_id)
+            return _Format(None) if prefix == _UNFRAMED else self._known(schema_id, part)
         except UnknownSchemaError:
             return _Format(partial(_refuse, f"the Schema Registry has no schema {schema_id}"))
 
@@ -90,14 +94,14 @@ class FramedParser(JsonParser):
         """A key written through the registry names the stream if it is one plain value, or holds one."""
         for prefix, rows in _groups(keys).items():
             if prefix != _UNFRAMED:
-                load = self._format(prefix).load or load_json
+                load = self._format(prefix, "key").load or load_json
                 names = {key: _key_name(load, key) for key in {keys[row] for row in rows}}
                 for row in rows:
                     keys[row] = names[keys[row]]
         return keys
 
     def _loader_of(self, message: bytes) -> Loader | None:
-        return self._format(*_groups([message])).load
+        return self._format(next(iter(_groups([message])))).load
 
     def load(self, message: bytes) -> Any:
         return (self._loader_of(message) or load_json)(message)

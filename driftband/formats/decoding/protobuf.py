@@ -1,24 +1,15 @@
 """Protobuf messages to plain objects."""
 
-import base64
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import confluent_kafka.schema_registry.protobuf  # noqa: F401 (loads the types that a registry takes as given)
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from driftband.formats.decoding.parser import PREFIX_BYTES, UnreadableError
+from driftband.formats.protoc import describe
 from driftband.schemas.times import Nanoseconds
-
-
-def _add(pool: Any, file: Any, added: set[str]) -> Any:
-    for name in set(file.dependency) - added:
-        built_in = descriptor_pool.Default().FindFileByName(name).serialized_pb
-        _add(pool, descriptor_pb2.FileDescriptorProto.FromString(built_in), added)
-    added.add(file.name)
-    return pool.AddSerializedFile(file.SerializeToString())
 
 
 def _message_indexes(message: bytes) -> tuple[tuple[int, ...], int]:
@@ -61,13 +52,8 @@ def _value(field: Any, value: Any) -> Any:
 
 
 def protobuf_loader(texts: dict[str, str]) -> Callable[[bytes], Any]:
-    """`texts` has base64 file descriptors by name: the writer's last, after those that it imports."""
-    pool, added = descriptor_pool.DescriptorPool(), set[str]()
-    for name, text in texts.items():
-        file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text))
-        file.name = name
-        if name not in added:
-            described = _add(pool, file, added)
+    """`texts` has the writer's schema last, after those that it imports."""
+    file, described = describe(texts)
 
     @lru_cache(1_000)
     def parser(indexes: tuple[int, ...]) -> Callable[[bytes], Any]:

@@ -15,10 +15,15 @@ from driftband.schemas.texts import Texts
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _TYPES = {
     "text": pa.string(),
+    "json": pa.string(),
+    "long": pa.int64(),
     "time": pa.timestamp("ms", "UTC"),
     "double": pa.float64(),
     "boolean": pa.bool_(),
     "texts": pa.list_(pa.string()),
+    "doubles": pa.list_(pa.float64()),
+    "texts by name": pa.map_(pa.string(), pa.string()),
+    "doubles by name": pa.map_(pa.string(), pa.float64()),
 }
 _SCHEMAS = {
     batch: pa.schema([pa.field(slot.name, _TYPES[slot.kind], slot.nullable) for slot in layout(model)])

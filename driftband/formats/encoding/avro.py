@@ -55,7 +55,7 @@ class AvroWriter:
     kind = "AVRO"
 
     def __init__(self, model: type[BaseModel]) -> None:
-        self.schema = json.dumps(avro_schema(model))
+        self.schemas = [json.dumps(avro_schema(model))]
         self._slots = [(slot, _by_library(slot)) for slot in layout(model)]
 
     def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
@@ -76,6 +76,6 @@ def _column(slot: Slot, write: Callable[[Any], bytes], column: np.ndarray | None
         texts = list(map(str.encode, values))
         if max(map(len, texts)) < len(_SIZES):
             return [_SIZES[len(text)] + text for text in texts]
-    if slot.kind in ("text", "boolean"):
+    if slot.kind in ("text", "json", "boolean"):
         return map({value: write(value) for value in set(values)}.__getitem__, values)
     return map(write, values)

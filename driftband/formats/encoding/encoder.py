@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from driftband.formats.encoding.bundles import MAX_BYTES, Slicer, bundle, json_slices
 from driftband.formats.encoding.rows import CACHED_ROWS, Batch, json_rows
 from driftband.formats.extras import needing
-from driftband.formats.layout import OUTPUTS
+from driftband.formats.layout import OUTPUTS, json_schemas
 from driftband.schemas.batches import Intervals, Outcomes, Results
 from driftband.schemas.settings import Settings
 
@@ -26,7 +26,7 @@ class _JsonSchemaWriter:
     kind = "JSON"
 
     def __init__(self, model: type[BaseModel]) -> None:
-        self.schema = json.dumps(model.model_json_schema())
+        self.schemas = list(map(json.dumps, json_schemas(model)))
 
     def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
         return [prefix + message for message in _json_messages(batch)]
@@ -63,7 +63,7 @@ class Encoder:
         """
         for role, writer in self._writers.items():
             if role not in self._prefixes:
-                self._prefixes[role] = self._registry.register(self._topics[role], writer.kind, writer.schema)
+                self._prefixes[role] = self._registry.register(self._topics[role], writer.kind, writer.schemas)
         return self._messages(results)
 
     def _messages(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:
