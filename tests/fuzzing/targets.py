@@ -1,0 +1,87 @@
+"""One round of damaged input for each parser that is ours. A round raises if the parser crashes or misreads."""
+
+import io
+import json
+from decimal import Decimal
+
+import fastavro
+import numpy as np
+import pyarrow as pa
+
+from driftband.formats.decoding.avro import avro_loader
+from driftband.formats.decoding.json import stencil_from
+from driftband.formats.decoding.nesting import too_deep
+from driftband.formats.decoding.scanning import avro, stencil
+from driftband.schemas.limits import MAX_DEPTH
+from tests.messages.support import NOW_MS, decoder, ipc
+from tests.messages.test_scanning import FIELDS, ODD, PATHS, PREFIX, RECORD, USUAL, as_messages, assert_same
+
+TOKENS = [*ODD, *b'\0 \xff \x80 , : ; " \\ { } [ ] \xc2\xa0 \xff\xff\xff\x7f'.split(b" "), b"\n", b"\r", b"\t", b" "]
+
+
+def mutated(data, rng, share=1.0):
+    if rng.random() > share:
+        return data
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, other, size = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1), rng.choice([1, 1, 2, 4, 30])
+        patch = rng.choice([b"", rng.randbytes(size), rng.choice(TOKENS), data[other : other + size]])
+        data[at : at + rng.choice([0, size, len(patch), len(patch)])] = patch
+    return bytes(data) or b"?"
+
+
+def decoded_whole(reader, values):
+    """What the decoder gives can be written."""
+    events, rejects = reader.decode(values, ([b"key"] * len(values)).copy, np.full(len(values), NOW_MS).copy)
+    assert all(reject.model_dump_json() and "Input is invalid" not in reject.reason for _, reject in rejects)
+    assert all(0 < len(name) <= 256 for name in (*events.stream, *events.id))
+
+
+def depth(value):
+    inner = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(depth, inner), default=0) if isinstance(value, dict | list) else 0
+
+
+def json_scanner(rng):
+    habits, prefix, in_arrays = rng.choices(USUAL, k=4), rng.choice([b"", PREFIX]), rng.random() < 0.5
+
+    def message():
+        records = [RECORD % tuple(rng.choice(ODD) if rng.random() < 0.05 else h(rng) for h in habits) for _ in "12"]
+        return prefix + mutated(b"[%b]" % b" ,".join(records) if in_arrays else records[0], rng, 0.4)
+
+    values = [message() for _ in range(100)]
+    if chosen := stencil_from(values[0]):
+        table, unfit = stencil.apply(chosen, as_messages(values), PATHS)
+        texts = [value[5:] if value[0] == 0 else value for at, value in enumerate(values) if at not in unfit]
+        parsed = [json.loads(text.decode()) for text in texts]
+        assert_same(table, [one for many in parsed for one in many] if chosen.in_arrays else parsed, PATHS)
+    decoded_whole(decoder(value="a", id="a2"), values)
+    nested = "".join(rng.choices('[]{}"\\a', k=9))
+    for _ in range(MAX_DEPTH + rng.randrange(-2, 3)):
+        nested = rng.choice([[nested], {"".join(rng.choices('[]"\\', k=3)): nested}])
+    assert too_deep(json.dumps(nested).encode()) == (depth(nested) > MAX_DEPTH)
+
+
+def avro_scanner(rng):
+    names = rng.sample(list(FIELDS), rng.randint(1, len(FIELDS)))
+    schema = {"type": "record", "name": "Row", "fields": [{"name": n, "type": FIELDS[n][0]} for n in names]}
+    values, paths, load = [], [(name,) for name in FIELDS], avro_loader({"row": json.dumps(schema)})
+    for _ in range(rng.choice([1, 4, 40])):
+        fastavro.schemaless_writer(body := io.BytesIO(), schema, {name: FIELDS[name][1](rng) for name in names})
+        values.append(PREFIX + mutated(body.getvalue(), rng, 0.5))
+    table, unfit = avro.apply(avro.plan(schema), as_messages(values), paths)
+    assert sorted([*table.message, *unfit]) == list(range(len(values)))
+    assert_same(table, [load(values[at]) for at in table.message], paths)
+
+
+def arrow_messages(rng):
+    texts = pa.array(["a", "pump-with-a-long-name", "é"])
+    kinds = [texts, texts.dictionary_encode(), texts.cast(pa.string_view()), pa.array([1, None, 3])]
+    kinds += [pa.array([0.5, 1.5, 2.5]), pa.array([[0.5, 0.5]] * 3), pa.array([{"a": 0.5}] * 3)]
+    kinds += [pa.array([NOW_MS] * 3, pa.timestamp("ms")), pa.array([Decimal("1.5")] * 3)]
+    columns = {name: rng.choice(kinds) for name in rng.sample(["stream", "id", "ts", "value", "probs", "model"], 4)}
+    whole = ipc(columns, compression=rng.choice([None] * 9 + ["lz4"]))
+    decoded_whole(decoder(format="arrow"), [mutated(whole, rng, 0.9) for _ in range(40)])
+
+
+TARGETS = {target.__name__: target for target in (json_scanner, avro_scanner, arrow_messages)}
