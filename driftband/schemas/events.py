@@ -21,13 +21,15 @@ from pydantic import (
 
 from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
 from driftband.schemas.settings.formats import InputSettings
-from driftband.schemas.times import BAD_TIME, TimeRule
+from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule, time_ids
 
-CROSSED_BAND = "lower: Input should not be above upper"
 _DEFAULT_TIMES = TimeRule(InputSettings())
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """A name, for what can stand for one. A time is the id that it would give."""
+    if isinstance(value, Nanoseconds) and abs(value) < LAST_TIME:
+        return time_ids(np.array([value]))[0]
     if isinstance(value, str | bool):
         return value
     return str(value) if isinstance(value, int | Integral | UUID | date) else value
@@ -64,10 +66,12 @@ def _by_class(probs: Any) -> Any:
     probs = probs.tolist() if isinstance(probs, np.ndarray) else probs
     if isinstance(probs, list | tuple | dict) and len(probs) > MAX_CLASSES:
         raise ValueError(f"Input should have at most {MAX_CLASSES} classes")
+    if isinstance(probs, int | float) and not isinstance(probs, bool):
+        return {"0": 1 - probs, "1": probs}
     if isinstance(probs, list | tuple):
         return {str(index): share for index, share in enumerate(probs)}
     if isinstance(probs, dict) and not isinstance(next(iter(probs), ""), str):
-        return {_as_text(name): share for name, share in probs.items()}
+        return {as_text(name): share for name, share in probs.items()}
     return probs
 
 
@@ -76,7 +80,7 @@ def _types(*names: str) -> WithJsonSchema:
 
 
 Text = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_NAME)]
-Name = Annotated[Text, BeforeValidator(_as_text), _types("string", "integer")]
+Name = Annotated[Text, BeforeValidator(as_text), _types("string", "integer")]
 Number = Annotated[float, BeforeValidator(_as_number), _types("number", "string")]
 Time = Annotated[Any, PlainValidator(_check_time), _types("number", "string")]
 Probabilities = Annotated[
@@ -87,7 +91,7 @@ Probs = Annotated[
     Probabilities,
     BeforeValidator(_by_class),
     AfterValidator(_few_letters),
-    WithJsonSchema({"type": ["object", "array"], "additionalProperties": {"type": "number"}}),
+    WithJsonSchema({"type": ["object", "array", "number"], "additionalProperties": {"type": "number"}}),
 ]
 _name = TypeAdapter[str](Name).validator.validate_python
 
@@ -135,7 +139,9 @@ class Prediction(_Input):
     upper: Number | None = Field(None, description="The model's own band.")
     scale: Annotated[Number, Field(gt=0)] | None = Field(None, description="The expected size of the error.")
     weight: Annotated[Number, Field(ge=0)] | None = Field(None, description="A likelihood ratio.")
-    probs: Probs | None = Field(None, description="Class to probability; in a list the classes are 0, 1, ...")
+    probs: Probs | None = Field(
+        None, description="Class to probability; in a list the classes are 0, 1, ...; one number is that of class 1."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -149,7 +155,7 @@ class Prediction(_Input):
         if self.value is None and self.probs is None:
             raise ValueError("value: Field required")
         if self.lower is not None and self.upper is not None and self.lower > self.upper:
-            raise ValueError(CROSSED_BAND)
+            self.lower, self.upper = self.upper, self.lower  # quantile models do cross
         return self
 
 

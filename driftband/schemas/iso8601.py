@@ -1,95 +1,59 @@
-"""A column of ISO 8601 text to nanoseconds. The standard library stops at microseconds and numpy at zones."""
+"""A column of ISO 8601 text to nanoseconds. polars does the parsing, given the format of each shape in the column."""
+
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from driftband.jit import kernel, part
-
 INVALID, ABSOLUTE, LOCAL, INTEGER = range(4)
-_DASH, _PLUS, _COLON, _DOT, _COMMA, _SPACE, _T, _Z, _ZERO = b"-+:., TZ0"
-_LOWER_CASE = 32
-_LAST_SECOND = 9_000_000_000
+
+# polars wraps round, with no error, at the ends of what nanoseconds can count.
+_YEAR = "(?:16[89][0-9]|1[7-9][0-9]{2}|2[01][0-9]{2}|22[0-5][0-9])"
+_TWO, _ZONE = "[0-9]{2}", "(?:[Zz]|[-+][0-9]{2}(?::?[0-9]{2})?)"
+_INTEGER = "(?:[0-9]{1,18}|[0-8][0-9]{18})"
+_TIME = re.compile(
+    f"{_YEAR}(?P<dash>-?){_TWO}(?P=dash){_TWO}(?:(?P<gap>[Tt ]){_TWO}(?P<colon>:?){_TWO}"
+    f"(?P<seconds>(?P=colon){_TWO}(?:(?P<point>[.,])[0-9]+)?)?(?P<zone>{_ZONE})?)?"
+)
+_WHOLE = re.compile(_INTEGER)
 
 
-@part
-def _digits(text: np.ndarray, at: int, count: int) -> int:
-    """Negative unless all are digits. The text ends in one that is not, so this never runs past it."""
-    number = 0
-    for place in range(at, at + count):
-        digit = int(text[place]) - _ZERO
-        if not 0 <= digit <= 9:
-            return -1
-        number = number * 10 + digit
-    return number
+def _shape(found: re.Match[str]) -> tuple[str, str]:
+    """The pattern of all texts that are laid out like this one, and their format."""
+    dash, gap, colon, seconds, point, zone = found.groups()
+    pattern, form = dash.join([_YEAR, _TWO, _TWO]), dash.join(["%Y", "%m", "%d"])
+    if gap:
+        pattern, form = f"{pattern}{gap}{_TWO}{colon}{_TWO}", f"{form}{gap}%H{colon}%M"
+    if seconds:
+        pattern, form = f"{pattern}{colon}{_TWO}(?:[{point or '.'}][0-9]+)?", f"{form}{colon}%S%.f"
+    return (pattern + _ZONE, form + "%#z") if zone else (pattern, form)
 
 
-@part
-def _days(year: int, month: int) -> int:
-    """From 1970 to the first of the month, counting years from March so that a leap day comes last."""
-    year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
-    return year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
+def parse(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's number and form: epoch nanoseconds, the same on a local clock, or a plain integer.
 
+    A leap second is read as the second that follows it.
+    """
+    import polars as pl  # a third of a second, which a pipeline with epoch times need not spend
 
-@part
-def _instant(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    year, month, day = _digits(text, at, 4), _digits(text, at + 5, 2), _digits(text, at + 8, 2)
-    if text[at + 7] != _DASH or year < 0 or not 1 <= month <= 12:
-        return 0, INVALID
-    if day < 1 or day > _days(year, month + 1) - _days(year, month):
-        return 0, INVALID
-    seconds, fraction, form = (_days(year, month) + day - 1) * 86_400, 0, LOCAL
-    at += 10
-    if at < end:
-        hour, minute, second = _digits(text, at + 1, 2), _digits(text, at + 4, 2), 0
-        if not (text[at] == _SPACE or text[at] | _LOWER_CASE == _T | _LOWER_CASE) or text[at + 3] != _COLON:
-            return 0, INVALID
-        at += 6
-        if at < end and text[at] == _COLON:
-            second = _digits(text, at + 1, 2)
-            at += 3
-            if at < end and (text[at] == _DOT or text[at] == _COMMA) and _digits(text, at + 1, 1) >= 0:
-                at, worth = at + 1, 100_000_000
-                while _digits(text, at, 1) >= 0:
-                    at, fraction, worth = at + 1, fraction + _digits(text, at, 1) * worth, worth // 10
-        if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60):
-            return 0, INVALID
-        seconds += hour * 3_600 + minute * 60 + second
-    if at < end and text[at] | _LOWER_CASE == _Z | _LOWER_CASE:
-        at, form = at + 1, ABSOLUTE
-    elif at < end and (text[at] == _PLUS or text[at] == _DASH):
-        sign = 1 if text[at] == _PLUS else -1
-        hour, minute = _digits(text, at + 1, 2), 0
-        at += 3
-        if at < end:
-            at += 3 if text[at] == _COLON else 2
-            minute = _digits(text, at - 2, 2)
-        if not (0 <= hour < 24 and 0 <= minute < 60):
-            return 0, INVALID
-        seconds, form = seconds - sign * (hour * 3_600 + minute * 60), ABSOLUTE
-    if at != end or abs(seconds) >= _LAST_SECOND:
-        return 0, INVALID
-    return seconds * 1_000_000_000 + fraction, form
-
-
-@kernel
-def _parse(text: np.ndarray, ends: np.ndarray, numbers: np.ndarray, forms: np.ndarray) -> None:
-    at = 0
-    for row in range(len(numbers)):
-        end = ends[row]
-        if end - at >= 10 and text[at + 4] == _DASH:
-            numbers[row], forms[row] = _instant(text, at, end)
-        elif 0 < end - at < 19 or (end - at == 19 and text[at] < _ZERO + 9):
-            numbers[row] = _digits(text, at, end - at)
-            forms[row] = INTEGER if numbers[row] >= 0 else INVALID
-        at = end + 1
-
-
-def parse(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each text's number and form: epoch nanoseconds, the same on a local clock, or a plain integer."""
-    # The padding lets the kernel look a few places past the end of the last text.
-    text = np.frombuffer(("\n".join(texts) + "\n" + " " * 16).encode("ascii", "replace"), np.uint8)
-    ends = np.flatnonzero(text == ord("\n"))
-    if len(ends) > len(texts) > 0:
-        return parse([one.replace("\n", "?") for one in texts])
     numbers, forms = np.zeros(len(texts), np.int64), np.full(len(texts), INVALID, np.int8)
-    _parse(text, ends, numbers, forms)
+    unread, row, column = np.ones(len(texts) + 1, bool), 0, None
+    while row < len(texts):
+        is_integer, found = _WHOLE.fullmatch(texts[row]), _TIME.fullmatch(texts[row])
+        if is_integer or found:
+            if column is None:
+                column = pl.Series(
+                    texts if "".join(texts).isascii() else [t * t.isascii() for t in texts], dtype=pl.String
+                )
+            if is_integer or not found:
+                pattern, kind, read = _INTEGER, INTEGER, pl.first().cast(pl.Int64, strict=False)
+            else:
+                (pattern, form), kind = _shape(found), ABSOLUTE if found["zone"] else LOCAL
+                read = pl.first().str.replace(",", ".", literal=True) if found["point"] == "," else pl.first()
+                read = read.str.to_datetime(form, time_unit="ns", strict=False, cache=False).to_physical()
+            fits = column.str.contains(f"^{pattern}$")
+            rows, values = np.flatnonzero(fits.to_numpy()), column.filter(fits).to_frame().select(read).to_series()
+            numbers[rows], unread[rows] = values.fill_null(0).to_numpy(), False
+            forms[rows] = np.where(values.is_null().to_numpy(), INVALID, kind) if values.has_nulls() else kind
+        row += 1 + int(unread[row + 1 :].argmax())
     return numbers, forms

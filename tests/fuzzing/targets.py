@@ -1,17 +1,28 @@
 """One round of damaged input for each parser that is ours. A round raises if the parser crashes or misreads."""
 
+import contextlib
+import functools
 import io
 import json
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import fastavro
 import numpy as np
 import pyarrow as pa
+from google.protobuf import message_factory
 
+from driftband.errors import UserError
 from driftband.formats.decoding.avro import avro_loader
 from driftband.formats.decoding.json import stencil_from
+from driftband.formats.decoding.keys import key_column
 from driftband.formats.decoding.nesting import too_deep
+from driftband.formats.decoding.parser import UnreadableError
+from driftband.formats.decoding.protobuf import protobuf_loader
 from driftband.formats.decoding.scanning import avro, stencil
+from driftband.formats.decoding.tables import Column
+from driftband.formats.protoc import describe
+from driftband.schemas import iso8601
 from driftband.schemas.limits import MAX_DEPTH
 from tests.messages.support import NOW_MS, decoder, ipc
 from tests.messages.test_scanning import FIELDS, ODD, PATHS, PREFIX, RECORD, USUAL, as_messages, assert_same
@@ -84,4 +95,44 @@ def arrow_messages(rng):
     decoded_whole(decoder(format="arrow"), [mutated(whole, rng, 0.9) for _ in range(40)])
 
 
-TARGETS = {target.__name__: target for target in (json_scanner, avro_scanner, arrow_messages)}
+SCHEMAS = {
+    "row": """syntax = "proto3"; import "google/protobuf/timestamp.proto";
+        message Unused {} message Feed { message Row {
+        string stream = 1; uint64 id = 2; double value = 3; google.protobuf.Timestamp ts = 4;
+        map<string, double> probs = 5; repeated Row rows = 6; } }"""
+}
+
+
+@functools.cache
+def protobuf_parts():
+    row = describe(SCHEMAS)[1].message_types_by_name["Feed"].nested_types[0]
+    return message_factory.GetMessageClass(row), protobuf_loader(SCHEMAS, {(): [{"value"}]})
+
+
+def envelopes_and_times(rng):
+    """Protobuf's message indexes, keys, paths and times."""
+    row, load = protobuf_parts()
+    body = row(stream="a", id=7, value=1.5, ts={"seconds": 9}, probs={"a": 1}, rows=[{"id": 1}]).SerializeToString()
+    for _ in range(30):
+        with contextlib.suppress(UnreadableError):
+            decoder().from_objects([load(PREFIX + mutated(b"\4\2\0" + body, rng))])
+    keys = [mutated(rng.choice([b"pump", b'"p-1"', b'{"id":7}', bytes(8), PREFIX + b'"pump"']), rng) for _ in range(50)]
+    assert key_column(keys).values == [(key_column([key]) or Column([None], set())).values[0] for key in keys]
+    source = "".join(rng.choices(["a", "0", ".", ".", "|", "*", "\\", "$", "=", "$key"], k=rng.randint(1, 6)))
+    with contextlib.suppress(UserError):
+        reader = decoder(value=rng.choice([source, [source, "a.*"]]), **{rng.choice(["stream", "ts", "each"]): source})
+        decoded_whole(reader, [mutated(b'{"a":{"a":1,"0":[2,{"a":"3"}]},"0":4}', rng, 0.5) for _ in range(9)])
+    usual = [b"2026-01-31T23:59:58.123456+01:30", b"20260131T235958Z", b"2026-01-31 23:59", b"2026-01-31", b"17672256"]
+    texts = [
+        bytes(rng.choice(b"0123456789:-+.,TZ ") if rng.random() < 0.04 else c for c in rng.choice(usual))
+        for _ in range(20)
+    ]
+    texts = [mutated(text, rng, 0.3).decode(errors="surrogateescape") for text in texts]
+    for text, time, form in zip(texts, *iso8601.parse(texts), strict=True):
+        if form in (iso8601.ABSOLUTE, iso8601.LOCAL) and "60" not in text:  # the standard library has no leap second
+            moment = datetime.fromisoformat(text.upper())
+            since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+            assert time // 1_000 == since // timedelta(microseconds=1), text
+
+
+TARGETS = {target.__name__: target for target in (json_scanner, avro_scanner, arrow_messages, envelopes_and_times)}

@@ -40,7 +40,6 @@ def nested(depth):
         (GOOD | {"id": 1.5}, "id: Input should be a valid string"),
         (GOOD | {"ts": "soon"}, "ts: Input should be an epoch number or an ISO 8601 time"),
         (GOOD | {"scale": 0}, "scale: Input should be greater than 0"),
-        (GOOD | {"lower": 2, "upper": 1}, "lower: Input should not be above upper"),
         (GOOD | {"probs": [0] * 1001}, "probs: Input should have at most 1000 classes"),
         (GOOD | {"other": "\0" * 200_000}, "over max_bytes = 1048576"),
         (nested(MAX_DEPTH + 1), "nested more than 128 deep"),

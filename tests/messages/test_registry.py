@@ -18,12 +18,15 @@ from driftband.formats.decoding import Decoder
 from driftband.formats.encoding import Encoder
 from driftband.formats.encoding.protobuf import ProtobufWriter
 from driftband.formats.layout import OUTPUTS
+from driftband.formats.protoc import describe
 from driftband.schemas.settings import load_settings, parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW, NOW_MS, decode, decoder, pick, reasons, sample_results
 
 TOPIC = SerializationContext("predictions", "value")
 MOMENT = datetime(2026, 1, 1, tzinfo=UTC)
+UNITS = [("millis", 10**6), ("micros", 10**3), ("nanos", 1)]
+DEBEZIUM_DATE = {"type": "int", "connect.name": "io.debezium.time.Date"}
 PROTO = """
 name: "ticks.proto" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
 message_type { name: "Unused" }
@@ -199,3 +202,90 @@ def test_the_clients_numbers_may_be_given_as_text(registry):
     flags = {f"registry.client.{key}": "30" for key in ("timeout", "max.retries", "cache.capacity")}
     settings = load_settings(flags=flags | {"registry.url": registry.url})
     assert len(decode(Decoder(settings, ["labels"]), [avro(registry, {"value": 1}, value="int")])[0]) == 1
+
+
+def logical(base, name):
+    return {"type": base, "logicalType": name}
+
+
+def raw_avro(registry, record, **fields):
+    """Writes the numbers and texts as they are, whatever their logical types."""
+    plain = {name: kind["type"] if isinstance(kind, dict) else kind for name, kind in fields.items()}
+    schema_id = registry.client.register_schema("raw", Schema(record_schema(**fields), "AVRO"))
+    return b"\0" + schema_id.to_bytes(4) + avro(registry, record, **plain)[5:]
+
+
+def test_avros_logical_types_are_read_as_json_would_be(registry):
+    kinds = {"site": logical("string", "uuid"), "id": logical("long", "timestamp-millis"), "value": "double"}
+    kinds |= {
+        "unused": logical("string", "uuid"),
+        "never": logical("int", "date"),
+        "odd": logical("int", "time-millis"),
+    }
+    site = "123e4567-e89b-12d3-a456-426614174000"
+    record = {"site": site, "id": NOW_MS, "value": 1, "unused": "", "never": -719_528, "odd": -1}
+    hour = 3_600 * 10**9
+    times = [(logical("long", f"local-timestamp-{name}"), (NOW + hour) // unit, NOW) for name, unit in UNITS]
+    times += [(kind, 20_454, NOW - hour) for kind in (logical("int", "date"), DEBEZIUM_DATE)]
+    messages = [raw_avro(registry, record | {"ts": count}, ts=kind, **kinds) for kind, count, _ in times]
+    found, rejects = decode(decoder(settings=registry.settings, when={"site": site}, timezone="Europe/Paris"), messages)
+    assert (pick(found, "id", "ts"), rejects) == ([(str(NOW_MS), time) for *_, time in times], [])
+
+
+def test_flat_avro_with_a_time_for_an_id_and_a_debezium_date(registry):
+    messages = [
+        raw_avro(registry, {"id": NOW_MS, "value": 1}, id=logical("long", "timestamp-millis"), value="int"),
+        raw_avro(registry, {"ts": 20_454, "value": 1}, ts=DEBEZIUM_DATE, value="int"),
+    ]
+    assert pick(decode(decoder(settings=registry.settings), messages)[0], "id", "ts") == [(str(NOW_MS), NOW)] * 2
+
+
+@pytest.mark.parametrize(
+    ("top", "body", "values"),
+    [
+        ('["Other", "Row"]', b"\2\x0e", [7]),
+        ('{"type": "array", "items": "Row"}', b"\4\2\4\0", [1, 2]),
+        ('"Row"', b"\2", [1]),
+    ],
+)
+def test_avro_with_referenced_types_at_top_level(registry, top, body, values):
+    for name in ("Other", "Row"):
+        registry.client.register_schema(name, Schema(record_schema(name, value="int"), "AVRO"))
+    references = [SchemaReference(name, name, 1) for name in ("Other", "Row")]
+    schema_id = registry.client.register_schema("top", Schema(top, "AVRO", references))
+    found, rejects = decode(decoder(settings=registry.settings), [b"\0" + schema_id.to_bytes(4) + body])
+    assert ([row["value"] for row in found], rejects) == (values, [])
+
+
+def protobuf(registry, text, **fields):
+    schema_id = registry.client.register_schema("text", Schema(f'syntax = "proto3"; {text}', "PROTOBUF"))
+    kind = describe({"a": f'syntax = "proto3"; {text}'})[1].message_types_by_name["Row"]
+    return b"\0" + schema_id.to_bytes(4) + b"\0" + message_factory.GetMessageClass(kind)(**fields).SerializeToString()
+
+
+@pytest.mark.parametrize("each", [None, "rows"])
+def test_a_proto3_zero_is_absent_where_zero_means_nothing(registry, each):
+    text = """message Row { double value = 1; int64 ts = 2; double weight = 3; double scale = 4; double lower = 5;
+        double upper = 6; repeated Row rows = 7; }"""
+    given = [{}, {"upper": 2}]
+    messages = [protobuf(registry, text, **({"rows": [one]} if each else one)) for one in given]
+    messages.append(protobuf(registry, text.replace("double weight", "optional double weight"), weight=0, rows=[{}]))
+    found, rejects = decode(decoder(settings=registry.settings, each=each), messages)
+    assert rejects == []
+    assert pick(found, "value", "ts", "weight", "scale", "lower", "upper") == [
+        (0, NOW, None, None, None, None),
+        (0, NOW, None, None, 0, 2),
+        (0, NOW, 0, None, None, None),
+    ]
+
+
+def test_confluents_protobuf_decimal(registry):
+    text = 'import "confluent/type/decimal.proto"; message Row { confluent.type.Decimal value = 1; }'
+    message = protobuf(registry, text, value={"value": (-1250).to_bytes(2, signed=True), "scale": 2})
+    assert pick(decode(decoder(settings=registry.settings), [message])[0], "value") == [(-12.5,)]
+
+
+def test_a_long_key_is_no_schema_id(registry):
+    for number in (7, 2**24 + 1, NOW_MS):
+        found, _ = decode(decoder(settings=registry.settings), [{"value": 1}], number.to_bytes(8))
+        assert pick(found, "stream") == [(str(number),)]

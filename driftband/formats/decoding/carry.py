@@ -1,13 +1,13 @@
 """The input fields that are repeated in the output."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.nesting import too_deep
-from driftband.formats.decoding.tables import Envelopes, Table
+from driftband.formats.decoding.tables import Column
 from driftband.schemas.batches import NS_PER_MS
 from driftband.schemas.columns import objects
 from driftband.schemas.limits import MAX_CARRIED_BYTES
@@ -33,13 +33,13 @@ def _as_json(fields: dict[str, Any]) -> Any:
         return _UNFIT
 
 
-def carried(mapping: Mapping, table: Table, envelopes: Envelopes) -> tuple[np.ndarray, np.ndarray]:
+def carried(sources: list[str], read: Callable[[str], Column | None], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each record's fields by path, and which records' cannot be carried."""
-    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
-    for source in mapping.settings.carry:
-        if column := mapping.column(table, source, envelopes):
+    rows: list[dict[str, Any]] = [{} for _ in range(size)]
+    for source in sources:
+        if column := read(source):
             for row, value in zip(rows, column.as_list(), strict=True):
                 if value is not None:
                     row[source] = value
-    fields = objects(map(_as_json, rows), len(table))
+    fields = objects(map(_as_json, rows), size)
     return fields, fields == _UNFIT

@@ -168,6 +168,8 @@ def _table_of_shares(nested: Nested) -> Shares | None:
 def probabilities(column: Column) -> Typed:
     if isinstance(column.values, Nested) and (shares := _table_of_shares(column.values)) is not None:
         return Typed(shares)
+    if column.kinds <= _NUMBERS and (score := numbers(column).values).min() >= 0 and score.max() <= 1:
+        return Typed(Shares.of_table(_CLASS_NUMBERS[:2], np.column_stack([1 - score, score])))
     rows = column.as_list()
     if column.kinds == {list} and max(map(len, rows)) <= MAX_CLASSES:
         rows = [dict(zip(_CLASS_NUMBERS, row, strict=False)) for row in rows]

@@ -38,7 +38,7 @@ class Decoder:
         self._has_series = any(mapping.has_series for mapping in mappings)
         paths = dict.fromkeys(path for mapping in mappings for path in mapping.paths.values())
         self._objects = Parser(self._input, paths)
-        self.parser = _parser(settings, self._input, paths, topic or settings.topics.of(wanted[0])[0])
+        self.parser = _parser(settings, mappings, paths, topic or settings.topics.of(wanted[0])[0])
 
     def decode(
         self, values: list[bytes | None], keys: Callable[[], list[bytes | None]], timestamps: Callable[[], np.ndarray]
@@ -116,7 +116,8 @@ class Decoder:
         ]
 
 
-def _parser(settings: Settings, mapping: InputSettings, paths: Collection[Path], topic: str) -> Parser:
+def _parser(settings: Settings, mappings: list[Mapping], paths: Collection[Path], topic: str) -> Parser:
+    mapping = mappings[0].settings
     if mapping.format == "arrow":
         with needing("arrow"):
             from driftband.formats.decoding.arrow import ArrowParser
@@ -125,7 +126,7 @@ def _parser(settings: Settings, mapping: InputSettings, paths: Collection[Path],
         return JsonParser(mapping, paths)
     with needing("registry"):
         from driftband.formats.decoding.framed import FramedParser
-    return FramedParser(mapping, paths, settings.registry, topic)
+    return FramedParser(mappings, paths, settings.registry, topic)
 
 
 def _check_sharing(predictions: InputSettings, labels: InputSettings) -> None:

@@ -11,12 +11,14 @@ import numpy as np
 
 from driftband.formats.decoding.avro import avro_loader
 from driftband.formats.decoding.json import JsonParser, load_json
+from driftband.formats.decoding.keys import sole_value
+from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.parser import PREFIX_BYTES, Messages, Parser, UnreadableError
-from driftband.formats.decoding.protobuf import protobuf_loader
+from driftband.formats.decoding.protobuf import never_zero, protobuf_loader
 from driftband.formats.decoding.scanning import avro
 from driftband.formats.decoding.tables import Path, Refusal, Table
 from driftband.formats.registry import Registry, UnknownSchemaError
-from driftband.schemas.settings.formats import InputSettings, RegistrySettings
+from driftband.schemas.settings.formats import RegistrySettings
 
 Loader = Callable[[bytes], Any]
 _UNFRAMED = b"{"
@@ -41,9 +43,10 @@ def _groups(values: Sequence[Any]) -> dict[bytes, list[int]]:
 
 class FramedParser(JsonParser):
     def __init__(
-        self, settings: InputSettings, paths: Collection[Path], registry: RegistrySettings, topic: str
+        self, mappings: Sequence[Mapping], paths: Collection[Path], registry: RegistrySettings, topic: str
     ) -> None:
-        super().__init__(settings, paths)
+        super().__init__(mappings[0].settings, paths)
+        self._unset = never_zero(mappings)
         self._registry, self._topic = Registry(registry), topic
         # An unknown id raises, so it is not kept and is asked for again with the next batch.
         self._known = lru_cache(1_000)(self._fetch)
@@ -54,7 +57,9 @@ class FramedParser(JsonParser):
         texts = {name: schema.schema_str or "" for name, schema in schemas}
         try:
             if kind != "AVRO":
-                return _Format(None if kind == "JSON" else protobuf_loader(texts))
+                return _Format(
+                    None if kind == "JSON" else protobuf_loader(texts, self._unset if part == "value" else {})
+                )
             by_field = all(len(path) == 1 for path in self.paths) and not self.settings.each
             return _Format(avro_loader(texts), avro.plan(json.loads(texts[schemas[-1][0]])) if by_field else None)
         except OSError:  # the machine's fault, for which no message should be rejected
@@ -93,7 +98,7 @@ class FramedParser(JsonParser):
     def read_keys(self, keys: list[Any]) -> list[Any]:
         """A key written through the registry names the stream if it is one plain value, or holds one."""
         for prefix, rows in _groups(keys).items():
-            if prefix != _UNFRAMED:
+            if prefix != _UNFRAMED and any(prefix):  # no schema is 0, so that is the start of a long
                 load = self._format(prefix, "key").load or load_json
                 names = {key: _key_name(load, key) for key in {keys[row] for row in rows}}
                 for row in rows:
@@ -112,7 +117,6 @@ class FramedParser(JsonParser):
 
 def _key_name(load: Loader, key: bytes) -> Any:
     try:
-        name = load(key)
+        return sole_value(load(key))
     except UnreadableError:
         return key
-    return next(iter(name.values())) if isinstance(name, dict) and len(name) == 1 else name

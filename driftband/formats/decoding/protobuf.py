@@ -1,15 +1,23 @@
 """Protobuf messages to plain objects."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
+from driftband.formats.decoding.decimals import scaled
+from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.parser import PREFIX_BYTES, UnreadableError
+from driftband.formats.decoding.tables import Path
 from driftband.formats.protoc import describe
+from driftband.schemas.settings.formats import ANY, WHOLE, split_path
 from driftband.schemas.times import Nanoseconds
+
+Unset = dict[Path, list[set[str]]]  # by a message's path, groups of fields that are absent when all are 0
 
 
 def _message_indexes(message: bytes) -> tuple[tuple[int, ...], int]:
@@ -23,11 +31,19 @@ def _message_indexes(message: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(numbers[1:]) or (0,), at
 
 
-def _plain(message: Any) -> Any:
+_WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
+    "google.protobuf.Timestamp": lambda time: Nanoseconds(time.seconds * 10**9 + time.nanos),
+    "google.type.Date": lambda day: f"{day.year:04}-{day.month:02}-{day.day:02}",
+    "google.type.Decimal": lambda number: number.value,
+    "confluent.type.Decimal": lambda number: scaled(number.value or b"\0", number.scale),
+}
+
+
+def _plain(message: Any, path: Path, unset: Unset) -> Any:
     """Unlike protobuf's JSON this keeps zeros, which are absent on the wire, and 64-bit integers."""
     kind = message.DESCRIPTOR
-    if kind.full_name == "google.protobuf.Timestamp":
-        return Nanoseconds(message.seconds * 10**9 + message.nanos)
+    if read := _WELL_KNOWN.get(kind.full_name):
+        return read(message)
     if kind.file.name == "google/protobuf/wrappers.proto":
         return message.value
     record: dict[str, Any] = {}
@@ -37,21 +53,37 @@ def _plain(message: Any) -> Any:
         value = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
             entry = field.message_type.fields_by_name["value"]
-            record[field.name] = {name: _value(entry, value[name]) for name in sorted(value)}
+            inside = (*path, field.name, ANY)
+            record[field.name] = {name: _value(entry, value[name], inside, unset) for name in sorted(value)}
         elif field.is_repeated:
-            record[field.name] = [_value(field, one) for one in value]
+            record[field.name] = [_value(field, one, (*path, field.name), unset) for one in value]
         elif value != "":
-            record[field.name] = _value(field, value)
+            record[field.name] = _value(field, value, (*path, field.name), unset)
+    for group in unset.get(path, ()):
+        names = group & record.keys()
+        if all(record[name] == 0 and not kind.fields_by_name[name].has_presence for name in names):
+            for name in names:
+                del record[name]
     return record
 
 
-def _value(field: Any, value: Any) -> Any:
+def _value(field: Any, value: Any, path: Path, unset: Unset) -> Any:
     if field.enum_type and value in field.enum_type.values_by_number:
         return field.enum_type.values_by_number[value].name
-    return _plain(value) if field.message_type else value
+    return _plain(value, path, unset) if field.message_type else value
 
 
-def protobuf_loader(texts: dict[str, str]) -> Callable[[bytes], Any]:
+def never_zero(mappings: Iterable[Mapping]) -> Unset:
+    """proto3 cannot tell an unset number from 0. For a time, a weight, a scale or a whole band, 0 means unset."""
+    unset: Unset = defaultdict(list)
+    for mapping, fields in product(mappings, (["ts"], ["target_ts"], ["weight"], ["scale"], ["lower", "upper"])):
+        paths = [path for field in fields for path in mapping.paths_of(field) if path]
+        for array, parent in product({(), split_path(mapping.settings.each or WHOLE)}, {path[:-1] for path in paths}):
+            unset[array + parent].append({path[-1] for path in paths if path[:-1] == parent})
+    return unset
+
+
+def protobuf_loader(texts: dict[str, str], unset: Unset) -> Callable[[bytes], Any]:
     """`texts` has the writer's schema last, after those that it imports."""
     file, described = describe(texts)
 
@@ -67,8 +99,8 @@ def protobuf_loader(texts: dict[str, str]) -> Callable[[bytes], Any]:
     def load(message: bytes) -> Any:
         try:
             indexes, start = _message_indexes(message)
-            return _plain(parser(indexes)(message[start:]))
-        except (DecodeError, IndexError, UnicodeDecodeError):
+            return _plain(parser(indexes)(message[start:]), (), unset)
+        except (DecodeError, IndexError, UnicodeDecodeError, AttributeError):
             raise UnreadableError("Invalid Protobuf: the message does not fit its schema") from None
 
     return load

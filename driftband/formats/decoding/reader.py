@@ -7,11 +7,12 @@ import numpy as np
 from driftband.formats.decoding import conversion
 from driftband.formats.decoding.carry import UNFIT_TO_CARRY, carried
 from driftband.formats.decoding.conversion import Typed
+from driftband.formats.decoding.keys import UNREADABLE_KEY
 from driftband.formats.decoding.mapping import Mapping, Selection
 from driftband.formats.decoding.tables import Column, Envelopes, Refusal, Table
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import NO_TIME, given, objects
-from driftband.schemas.events import CROSSED_BAND, Label, Prediction
+from driftband.schemas.events import Label, Prediction
 from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
 from driftband.schemas.times import TimeRule, horizons_ahead, time_ids
 
@@ -40,6 +41,8 @@ class SideReader:
 
     def explain(self, suspect: _Suspect, row: int) -> str:
         field, source, column = suspect
+        if source == KEY and isinstance(column.values[row], bytes):
+            return f"{self.mapping.named(field, source)}: {UNREADABLE_KEY}"
         problem = conversion.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
         return f"{self.mapping.named(field, source)}: {problem}"
 
@@ -49,7 +52,7 @@ class _Reading:
 
     def __init__(self, reader: SideReader, selection: Selection, envelopes: Envelopes) -> None:
         self.reader, self.mapping, self.settings = reader, reader.mapping, reader.mapping.settings
-        self.table, self.value, self.series, _ = selection
+        self.table, self.value, self.series, self.matched, _ = selection
         self.envelopes, self.size = envelopes, len(self.table)
         self.flaws: list[tuple[np.ndarray, str | _Suspect]] = []  # a row's first flaw is its reason
         self.from_kafka: dict[str, np.ndarray] = {}  # by field, the rows that took it from their message
@@ -62,9 +65,9 @@ class _Reading:
         if self.series is not None:
             stream = self._name_series(stream, found)
         if self.settings.horizon == AHEAD and "target_ts" in found and not self.reader.is_label:
-            found["horizon"] = horizons_ahead(ts, found["target_ts"])
+            found["horizon"] = horizons_ahead(ts, found["target_ts"], self.settings.horizon_unit)
         if self.settings.carry:
-            found["carried"], unfit = carried(self.mapping, self.table, self.envelopes)
+            found["carried"], unfit = carried(self.settings.carry, self._column, self.size)
             self._flaw(unfit, UNFIT_TO_CARRY)
         ids, id_given = self._ids(ts, found.get("target_ts"))
         mapped_to_kafka = np.ones(self.size, bool) if self.settings.ts == _FALLBACKS["ts"][0] else None
@@ -81,6 +84,9 @@ class _Reading:
         if rows is not None and np.count_nonzero(rows):
             self.flaws.append((rows, reason))
 
+    def _column(self, source: str) -> Column | None:
+        return self.mapping.column(self.table, source, self.envelopes, self.matched)
+
     def _typed(self, field: str, source: str | None, column: Column | None) -> Typed | None:
         if column is None:
             return None
@@ -92,10 +98,10 @@ class _Reading:
     def _field(self, field: str) -> Typed | None:
         """A field made of several is absent where any of them is."""
         sources = self.mapping.sources[field]
-        parts = [self._typed(field, s, self.mapping.column(self.table, s, self.envelopes)) for s in sources]
+        parts = [self._typed(field, s, self._column(s)) for s in sources]
         if len(parts) == 1:
             return parts[0]
-        return self._joined(field, [part for part in parts if part]) if all(parts) else None
+        return self._joined(field, [part for part in parts if part]) if parts and all(parts) else None
 
     def _joined(self, field: str, parts: list[Typed]) -> Typed | None:
         texts = [part.values.tolist() for part in parts]
@@ -115,7 +121,7 @@ class _Reading:
         if getattr(self.settings, field) is None:
             source, word = _FALLBACKS[field]
             reason += f", as the message has no {word}"
-            column = self.mapping.column(self.table, source, self.envelopes)
+            column = self._column(source)
             if column and typed and field == "stream":  # a key that is not needed may be anything
                 column = Column.scan(np.where(absent, objects(column.values, self.size), np.array(None)).tolist())
             if spare := self._typed(field, source, column):
@@ -147,8 +153,9 @@ class _Reading:
         if typed is None or typed.absent is not None:
             absent = np.True_ if typed is None or typed.absent is None else typed.absent
             self._flaw(absent & lacks_probs, self.mapping.no_value)
-        if "lower" in found and "upper" in found:
-            self._flaw(found["lower"] > found["upper"], CROSSED_BAND)
+        if "lower" in found and "upper" in found and (crossed := found["lower"] > found["upper"]).any():
+            band = found["lower"], found["upper"]
+            found["lower"], found["upper"] = np.where(crossed, band[::-1], band)  # quantile models do cross
         return typed.values if typed else np.full(self.size, np.nan)
 
     def _name_series(self, stream: np.ndarray, found: dict[str, Any]) -> np.ndarray:

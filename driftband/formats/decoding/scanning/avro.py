@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftband.formats.decoding.avro import DEBEZIUM_DATE
 from driftband.formats.decoding.parser import PREFIX_BYTES, Messages, is_utf8
 from driftband.formats.decoding.tables import Column, ColumnTable, Path, Table
 from driftband.jit import copy_bytes, inlined, long_kernel
@@ -44,7 +45,7 @@ def plan(schema: Any) -> Plan | None:
             kind = kind[1 - null_branch]
         if isinstance(kind, dict) and kind["type"] == "long" and kind.get("logicalType") in tuple(_TIME_UNITS):
             unit, kind = _TIME_UNITS[kind["logicalType"]], "long"
-        elif isinstance(kind, dict) and "logicalType" not in kind:
+        elif isinstance(kind, dict) and "logicalType" not in kind and kind.get("connect.name") != DEBEZIUM_DATE:
             kind = kind["type"]
         if not isinstance(kind, str) or kind not in _KINDS:
             return None
