@@ -213,7 +213,7 @@ def span_of(unit: str) -> int:
 
 
 def _rounded(spans: np.ndarray, unit: int) -> np.ndarray:
-    return spans // unit + (spans % unit >= unit // 2)
+    return spans // unit + (2 * (spans % unit) >= unit)
 
 
 def _past_turn_of_month(times: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import pytest
 from driftband.errors import UserError
 from driftband.formats.files import read_table
 from driftband.schemas.settings import Settings
-from tests.files.support import assert_same, table
+from tests.files.support import assert_same, side, table
 
 ROWS = [
     (("boiler", "pump 2")[i % 2], datetime(2026, 1, 10, 9) + timedelta(hours=7 * i), 1234.25 - 97 * i, i - 4.5)
@@ -30,6 +30,7 @@ def dated(pattern):
 
 
 CLEAN = spelt()
+RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
 SWAP = str.maketrans(".,", ",.")
 SAME = {
     "windows": CLEAN.replace("\n", "\r\n"),
@@ -61,8 +62,20 @@ SAME = {
     "month name": dated("%d %b %Y %H:%M"),
     "month name first": dated("%B %d, %Y, %H:%M"),
     "zone name": dated("%Y-%m-%d %H:%M:%S UTC"),
+    "basic iso": dated("%Y%m%dT%H%M%SZ"),
+    "no-break spaces": CLEAN.replace("pump 2", "pump\u00a02", 4).replace("boiler", "\u200bboiler\u202f", 2),
+    "units": spelt(number="{} °C".format),
+    "units and decimal commas": spelt(";", number=lambda x: f"{x:,}\u00a0m³/h".translate(SWAP)),
+    "percent": spelt(number="{}%".format),
+    "currency": spelt(number=lambda x: f'"{"-" * (x < 0)}${abs(x):,}"'),
+    "a row of units": CLEAN.replace("label\n", "label\n,UTC,m3/h,m3/h\n"),
+    "a json array": json.dumps(RECORDS, default=str, indent=2),
+    "a json array on one line": json.dumps(RECORDS, default=str),
+    "a json array, a record a line": "[" + ",\n".join(json.dumps(r, default=str) for r in RECORDS) + "]",
+    "json from jq": "\n".join(json.dumps(r, default=str, indent=2) for r in RECORDS),
+    "json with spelt dates": "\n".join(json.dumps(r, default="{:%d/%m/%Y %H:%M}".format) for r in RECORDS),
     "gzip": gzip.compress(CLEAN.encode()),
-    "json lines": "".join(json.dumps(dict(zip(NAMES, row, strict=True)), default=str) + "\n" for row in ROWS),
+    "json lines": "".join(json.dumps(record, default=str) + "\n" for record in RECORDS),
 }
 
 
@@ -90,8 +103,10 @@ def serial(ts):
     [
         (spelt(time=serial), "files.serial_dates", {"files": {"serial_dates": True}}),
         (CLEAN.encode("utf-16"), "files.encoding", {"files": {"encoding": "utf-16"}}),
-        (spelt(names=("stream", "ts", "yhat", "label")), "predictions.value", {"predictions": {"value": "YHat"}}),
+        (spelt(names=("stream", "ts", "guess", "label")), "predictions.value", {"predictions": {"value": "Guess"}}),
         (spelt(names=("stream", "ts", "prediction", "y")), "labels.value", {"labels": {"value": "y"}}),
+        (CLEAN.partition("\n")[2], "has no header", {"files": {"columns": list(NAMES)}}),
+        (spelt(time="{:%Y%m%d%H}".format), "%Y%m%d%H", {"predictions": {"time_format": "%Y%m%d%H"}}),
         (spelt("~"), "no column", {"files": {"separator": "~"}}),
         (
             spelt(time=lambda ts: f"{ts:%d.%m.%Y,%H:%M}", names=("stream", "Date,Time", *NAMES[2:])),
@@ -99,7 +114,7 @@ def serial(ts):
             {"predictions": {"ts": "Date+Time"}},
         ),
     ],
-    ids=["serial dates", "utf-16", "prediction", "label", "separator", "date and time"],
+    ids=["serial dates", "utf-16", "prediction", "label", "no header", "digits", "separator", "date and time"],
 )
 def test_a_message_names_the_setting_that_then_works(write, content, message, settings):
     with pytest.raises(UserError, match=re.escape(message)):
@@ -125,11 +140,25 @@ def test_ambiguous_numbers_are_not_guessed(write, cell, by_point, by_comma):
     assert table(path, files={"decimal": ","})[0].value[1] == by_comma
 
 
-def test_a_compact_date_is_not_taken_for_seconds(write):
-    path = write("date,value\n20260131,1\n")
-    with pytest.raises(UserError, match=r"labels\.time_format"):
-        table(path)
-    assert table(path, labels={"time_format": "%Y%m%d"})[0].id.tolist() == ["1769817600000"]
+@pytest.mark.parametrize("text", ["ts,value\n20260131,1\n", '{"ts":20260131,"value":1}', '{"ts":"20260131","value":1}'])
+def test_a_compact_date_is_not_taken_for_seconds(write, text):
+    assert table(write(text))[0].id.tolist() == ["1769817600000"]
+
+
+def test_a_count_that_passes_a_compact_date_stays_a_count(write):
+    events, _ = table(write("ts,value\n" + "".join(f"{20_260_098 + n},1\n" for n in range(6))))
+    assert (events.ts // 10**9 - 20_260_098).tolist() == list(range(6))
+
+
+def test_a_cell_in_another_unit_is_rejected(write):
+    events, rejects = table(write("ts,value\n1,900 ms\n2,1.2 s\n3,950 ms\n4,7\n"))
+    assert (events.value.tolist(), [reject.line for reject in rejects]) == ([900, 950], [3, 5])
+    assert rejects[0].reason.endswith("in its column's one unit (ms)")
+
+
+def test_a_class_that_looks_like_an_amount_stays_a_class(write):
+    assert side(write("ts,value\n1,2 stars\n2,3 stars\n"), "labels")[0].classes.tolist() == ["2 stars", "3 stars"]
+    assert side(write("ts,value\n1,2.5 bar\n"), "labels")[0].value.tolist() == [2.5]
 
 
 @pytest.mark.parametrize(
@@ -139,12 +168,15 @@ def test_a_compact_date_is_not_taken_for_seconds(write):
         ("ts,value\n", "a.csv", "no row below its header"),
         ("ts,value,value\n1,2,3\n", "a.csv", "2 columns named value"),
         ("ts,value,label\n1,2,0\n", "a.csv", "no column 'prediction'"),
-        ('[\n  {\n    "value": 1,\n    "ts": 1\n  }\n]\n', "a.json", "one JSON record on each line"),
+        ('[\n  {\n    "value": 1\n    "ts": 1\n  }\n]\n', "a.json", "line 4 is not valid JSON"),
+        ('[\n{"value": 1},\n', "a.json", "cut short"),
+        ("7\n8\n", "a.json", "no column"),
+        ("ts,prediction,label\n1,2.5 kW,2400 W\n", "a.csv", "'prediction' in kW and 'label' in W"),
         (gzip.compress(CLEAN.encode())[:-20], "a.csv.gz", "not a whole gzip file"),
         (b"PAR1 and no more", "a.parquet", "not a whole Parquet file"),
         (b"PK\x03\x04", "a.xlsx", "save the sheet as CSV"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_an_unusable_file_is_told_in_one_line(write, content, name, message):
     with pytest.raises(UserError, match=message):
@@ -161,8 +193,8 @@ def test_settings_made_for_a_topic_fall_back_on_the_usual_columns(write):
     assert (events.stream[0], events.id[0], events.value[0]) == ("a", "7000", 1)
 
 
-def test_what_is_assumed_for_want_of_a_column_is_said(write):
-    one_stream, in_order = read_table(write("sensor,Zeit,value\na,7,1\n"), Settings(), 1).notes
-    assert one_stream.endswith("'sensor', 'Zeit' set labels.stream")
-    assert in_order.endswith("set labels.ts")
-    assert read_table(write("ts,value\n7,1\n"), Settings(), 1).notes == []
+def test_how_the_file_was_read_is_said(write):
+    read, left = read_table(write("sensor,Zeit,value\na,7,1\n"), Settings(), 1).notes
+    assert read.endswith("table.csv: readings 'value'; no stream column; rows taken in order.")
+    assert left == "Not used: 'sensor', 'Zeit'; to use one, set labels.stream or labels.ts."
+    assert len(read_table(write("ts,value\n7,1\n"), Settings(), 1).notes) == 1

@@ -1,11 +1,14 @@
 """One round of damaged input for each parser that is ours. A round raises if the parser crashes or misreads."""
 
 import contextlib
+import csv
 import functools
 import io
 import json
+import tempfile
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import fastavro
 import numpy as np
@@ -21,9 +24,12 @@ from driftband.formats.decoding.parser import UnreadableError
 from driftband.formats.decoding.protobuf import protobuf_loader
 from driftband.formats.decoding.scanning import avro, stencil
 from driftband.formats.decoding.tables import Column
+from driftband.formats.files import read_side, read_table
 from driftband.formats.protoc import describe
 from driftband.schemas import iso8601
 from driftband.schemas.limits import MAX_DEPTH
+from driftband.schemas.settings import parse_settings
+from tests.files.support import gather
 from tests.messages.support import NOW_MS, decoder, ipc
 from tests.messages.test_scanning import FIELDS, ODD, PATHS, PREFIX, RECORD, USUAL, as_messages, assert_same
 
@@ -135,4 +141,47 @@ def envelopes_and_times(rng):
             assert time // 1_000 == since // timedelta(microseconds=1), text
 
 
-TARGETS = {target.__name__: target for target in (json_scanner, avro_scanner, arrow_messages, envelopes_and_times)}
+CSV_FILES = [
+    b'stream,ts,prediction,label\n"a,b",2026-01-31 01:00,1.5,2\n"two\nlines",2026-01-31T02:00Z,(3),NA\n'
+    b"c,1767225600,1e3,4\n",
+    b"Title\n\nZeit;Druck;Last\n;bar;%\n31.01.2026 01:00;1.234,5;37,5 %\n01.02.2026 01:00;2,5;38 %\n",
+    b"Price,Close,Close,Volume\nTicker,A,B,A\nDate,,,\n11/01/2026 1:30 AM,1,2,3\n11/01/2026 1:30 AM,4,5,6\n"
+    b"11/13/2026,7,8,9\n",
+    b"unique_id,ds,cutoff,y,M,M-lo-90\na,2026-02-01,2026-01-01,1,2,0\na,2026-03-01,2026-01-01,3,4,1\n",
+    b"ts,horizon,probs,label\n20260101,3,0.5,True\n20260102,P1D,[1],0\n20260103,2 months,0.25,1\n",
+]
+JSON_FILES = [
+    b'[\n {"ts": "31/01/2026", "value": 1},\n {"ts": 20260101, "value": [2], "a": {"b": "]"}}\n]',
+    b'{"ts":1767225600,"horizon":"3h","prediction":1,"label":2}\n[{"ts":1.5,"horizon":2,"prediction":"3"}]\n',
+    b'{"time":"2026-11-01 01:30","a":1,"b":2}\n{"time":"2026-11-01 01:00","a":3,"b":null}\n',
+]
+
+
+def _read(content, rng, name):
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(UserError):
+        (path := Path(folder, name)).write_bytes(content)
+        settings = parse_settings({"labels": {"timezone": rng.choice(["UTC", "America/Chicago"])}})
+        sides = ["labels", "predictions"]
+        reader = read_side(path, rng.choice(sides), settings) if rng.random() < 0.2 else read_table(path, settings, 1)
+        events, rejects = gather(reader)
+        assert (np.diff(events.ts.astype(float)) >= 0).all()
+        assert all(reject.model_dump_json() and "Input is invalid" not in reject.reason for reject in rejects)
+        return events
+
+
+def files(rng):
+    _read(mutated(rng.choice(CSV_FILES), rng), rng, "a.csv")
+    _read(mutated(rng.choice(JSON_FILES), rng), rng, "a.json")
+    # What the standard library writes is read back, beside any one damaged line.
+    names = ["".join(rng.choices('ab,;"\n é', k=rng.randint(0, 4))).join("<>") for _ in range(6)]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([n, at, at] for at, n in enumerate(names))
+    junk = mutated(b'"a",9,9', rng).replace(b"\n", b"").replace(b"\r", b"")
+    events = _read(b"stream,ts,value\n" + text.getvalue().encode() + junk, rng, "a.csv")
+    assert events is None or set(zip(names, range(6), strict=True)) <= set(
+        zip(events.stream, events.value, strict=True)
+    )
+
+
+TARGETS = {
+    target.__name__: target for target in (json_scanner, avro_scanner, arrow_messages, envelopes_and_times, files)
+}

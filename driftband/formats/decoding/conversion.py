@@ -16,7 +16,7 @@ from driftband.schemas.columns import BLANK, NO_TIME, given, objects
 from driftband.schemas.events import Label, Prediction, Probabilities
 from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
 from driftband.schemas.texts import Shares, Texts
-from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule
+from driftband.schemas.times import BAD_TIME, LAST_TIME, LocalNanoseconds, Nanoseconds, TimeRule
 
 _INVALID = object()
 _FEW = 100  # rows for which the model is as quick as sorting out the nulls
@@ -219,8 +219,9 @@ def times(column: Column, rule: TimeRule) -> Typed:
             values = rule.from_text(column.as_list())
         elif kinds == {np.datetime64} and isinstance(column.values, np.ndarray):
             values = column.values.view(np.int64)
-        elif kinds == {Nanoseconds} and max(map(abs, column.values)) < LAST_TIME:
+        elif kinds in ({Nanoseconds}, {LocalNanoseconds}) and max(map(abs, column.values)) < LAST_TIME:
             values = _array(column.values, np.int64)
+            values = rule.from_local(values) if LocalNanoseconds in kinds else values
         else:
             values = _mixed_times(column.as_list(), rule)
     except OverflowError:

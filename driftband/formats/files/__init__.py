@@ -1,4 +1,4 @@
-"""Files as batches of events: CSV, TSV, JSON Lines and Parquet."""
+"""Files as batches of events: CSV, TSV, JSON, JSON Lines and Parquet."""
 
 from driftband.formats.files.reader import Reader, read_side, read_table
 

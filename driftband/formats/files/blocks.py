@@ -2,17 +2,21 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from types import MappingProxyType
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from driftband.errors import UserError
 from driftband.formats.decoding.tables import Table
 from driftband.schemas.settings.formats import InputSettings, Side
+
+SAMPLED_ROWS = 1_000
 
 
 class Role(IntEnum):
@@ -24,7 +28,7 @@ class Role(IntEnum):
     HORIZON = 3
     PROBS = 4
     CLASS = 5  # a label beside class probabilities
-    TRUTH = 6  # any other label
+    TRUTH = 6  # a label that may be a number or a class
     NUMBER = 7
     TIME = 8
     TIME_AND_ID = 9
@@ -36,6 +40,7 @@ class Request(NamedTuple):
     roles: dict[tuple[str, ...], Role]
     side: Side
     mapping: InputSettings
+    comparable: Collection[tuple[str, ...]] = ()  # the columns that must share a unit
 
 
 class Flaw(NamedTuple):
@@ -50,12 +55,17 @@ class Block(NamedTuple):
     quote: Callable[[int], str]  # a row as it was written
     flaws: list[Flaw]  # lines that gave no row
     progress: float
+    units: Collection[str] = ()  # those that its columns of numbers keep to
 
 
-class Format(Protocol):
+class Format(ABC):
     names: list[str]
-    sampled: bool  # the names come from the first rows, so there may be more
+    first_cells: dict[str, list[Any]]  # by name, from the first `SAMPLED_ROWS` or so
+    sampled = False  # the names come from the first rows, so there may be more
+    header_lines = range(0)
+    aliases: Mapping[str, str] = MappingProxyType({})
 
+    @abstractmethod
     def blocks(self, request: Request) -> Iterator[Block]: ...
 
 

@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 from pydantic_core import from_json
 
+from driftband.errors import UserError
 from driftband.formats.decoding.tables import Column, ColumnTable, Table
 from driftband.formats.files.blocks import Request, Role
 from driftband.formats.files.dates import Dates
-from driftband.formats.files.numbers import Numbers
+from driftband.formats.files.numbers import Numbers, Units
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.files import FileSettings
-from driftband.schemas.times import TimeRule
+from driftband.schemas.times import LocalNanoseconds, Nanoseconds, horizons_ahead
 
 # Names keep these as text: NA is also a region.
-_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", r"\N"]
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", r"\N"]
 _TEXT_ROLES = (Role.CARRIED, Role.ID, Role.NAME, Role.CLASS)
 _NUMBER_ROLES = (Role.NUMBER, Role.TRUTH)
 # As a class, a float would lose the zero of 01 and the end of a 64-bit code.
@@ -39,7 +41,10 @@ class Cells:
 
     def __init__(self, path: Path, settings: FileSettings, separator: str | None) -> None:
         self._numbers, self._dates = Numbers(path, settings.decimal, separator), Dates(path, settings)
-        self._untyped = separator is not None
+        self._path, self._untyped, self._units = path, separator is not None, Units()
+
+    def units(self) -> list[str]:
+        return sorted(set(self._units.by_column.values()) - {""})
 
     def table(self, frame: pl.DataFrame, lines: np.ndarray, request: Request) -> Table:
         found = {
@@ -47,10 +52,25 @@ class Cells:
             for path, role in request.roles.items()
             if len(frame) and (cells := _cells_at(frame, path)) is not None
         }
-        numeric = [cells for path, cells in found.items() if request.roles[path] in _NUMBER_ROLES]
-        self._numbers.settle([cells for cells in numeric if cells.dtype == pl.String], lines)
+        numeric = {
+            path: self._units.without(cells, may_be_classes=request.roles[path] == Role.TRUTH)
+            for path, cells in found.items()
+            if request.roles[path] in _NUMBER_ROLES and cells.dtype == pl.String
+        }
+        self._check_units([cells.name for path, cells in numeric.items() if path in request.comparable])
+        shares = [
+            cells for path, cells in found.items() if request.roles[path] == Role.PROBS and cells.dtype == pl.String
+        ]
+        self._numbers.settle([*numeric.values(), *shares], lines)
+        found |= numeric
         columns = {path: self._column(cells, request.roles[path], lines, request) for path, cells in found.items()}
         return ColumnTable(columns, np.arange(len(lines)))
+
+    def _check_units(self, names: list[str]) -> None:
+        units = {self._units.by_column[name]: name for name in names if name in self._units.by_column}
+        if len(units) > 1:
+            both = " and ".join(f"{name!r} in {unit or 'no unit'}" for unit, name in units.items())
+            raise UserError(f"{self._path} has {both}; write predictions and labels in one unit")
 
     def _without_blanks(self, cells: pl.Series, role: Role) -> pl.Series:
         if cells.dtype in (pl.Categorical, pl.Enum) or (cells.dtype == pl.Decimal and role < Role.NUMBER):
@@ -59,16 +79,21 @@ class Cells:
             return cells.fill_nan(None)
         if cells.dtype != pl.String or (role in _TEXT_ROLES and not self._untyped):
             return cells
-        blank = cells.is_in([""] if role in _TEXT_ROLES else _MISSING).fill_null(False)
+        blank = cells.is_in([""] if role in _TEXT_ROLES else MISSING).fill_null(False)
         return cells.set(blank, None) if blank.any() else cells
 
     def _column(self, cells: pl.Series, role: Role, lines: np.ndarray, request: Request) -> Column | None:
         if cells.dtype in (pl.Date, pl.Datetime):
             if role == Role.TIME:
-                return _instants(cells, TimeRule(request.mapping))
+                return _instants(cells, request.mapping.timezone)
             return _plain(cells.dt.to_string("iso:strict"))
         if role >= Role.TIME and (cells.dtype == pl.String or cells.dtype.is_numeric()):
             return _plain(self._dates.read(cells, lines, request))
+        if role == Role.HORIZON and cells.dtype == pl.Duration:
+            spans = cells.dt.total_nanoseconds().fill_null(NO_TIME).to_numpy()
+            return Column.scan(horizons_ahead(np.zeros_like(spans), spans, "ns").tolist())
+        if role == Role.PROBS and cells.dtype == pl.String and not (one := self._numbers.read(cells)).is_null().all():
+            return _or_text(one, cells)
         if role == Role.PROBS:
             return Column.scan([self._probs(cell) for cell in cells.to_list()])
         if role in (Role.ID, Role.NAME) and (self._untyped or cells.dtype.is_float()):
@@ -133,21 +158,21 @@ def _without_points(cells: pl.Series) -> pl.Series:
 
 
 def _composed(cells: pl.Series) -> pl.Series:
-    """An accent is one character, however the program that saved the file wrote it."""
-    return cells if (cells.str.len_bytes() == cells.str.len_chars()).all() else cells.str.normalize("NFC")
+    """An accent is one character and a space is a space, however the program that saved the file wrote them."""
+    if (cells.str.len_bytes() == cells.str.len_chars()).all():
+        return cells
+    return cells.str.replace_all(r"[\u200b\u2060\ufeff]", "").str.replace_all(r"\p{Zs}", " ").str.normalize("NFC")
 
 
-def _instants(cells: pl.Series, rule: TimeRule) -> Column | None:
+def _instants(cells: pl.Series, zone: str) -> Column | None:
     unfit = (cells.dt.epoch("s").abs() >= _LAST_SECOND).fill_null(True).to_numpy()
     times = np.where(unfit, 0, cells.dt.epoch("ns").fill_null(0).to_numpy())
-    if getattr(cells.dtype, "time_zone", None) is None:
-        times = rule.from_local(times)
-    instants = times.view("datetime64[ns]")
-    if not unfit.any():
-        return Column(instants, {np.datetime64})
-    texts = instants.astype(str).astype(object) + "Z"
-    texts[unfit] = np.where(cells.filter(unfit).is_null().to_numpy(), None, "out of range")  # type: ignore[call-overload]
-    return Column.scan(texts.tolist())
+    is_local = zone != "UTC" and getattr(cells.dtype, "time_zone", None) is None
+    if not (is_local or unfit.any()):
+        return Column(times.view("datetime64[ns]"), {np.datetime64})
+    values = objects(map(LocalNanoseconds if is_local else Nanoseconds, times.tolist()), len(times))
+    values[unfit] = np.where(cells.filter(unfit).is_null().to_numpy(), None, "out of range")  # type: ignore[call-overload]
+    return Column.scan(values.tolist())
 
 
 def _or_text(numbers: pl.Series, cells: pl.Series) -> Column | None:

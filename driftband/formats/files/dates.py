@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from driftband.errors import UserError
-from driftband.formats.files.blocks import Request
+from driftband.formats.files.blocks import SAMPLED_ROWS, Request
 from driftband.schemas.settings.files import FileSettings
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -23,6 +23,15 @@ _SPELT = re.compile(
 _SERIAL_EPOCH = datetime(1899, 12, 30)
 _SERIALS = (25_569, 73_051)  # 1970 to 2100
 _COMPACT = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
+_HOUR, _SIXTY = "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
+# As epoch numbers, these would be in 1970, in the 2030s, or in 1976.
+_DISGUISED = {
+    r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])$": "%Y%m",
+    f"{_COMPACT[:-1]}{_HOUR}$": "%Y%m%d%H",
+    f"{_COMPACT[:-1]}{_HOUR}{_SIXTY}$": "%Y%m%d%H%M",
+    f"{_COMPACT[:-1]}{_HOUR}{_SIXTY}{_SIXTY}$": "%Y%m%d%H%M%S",
+}
+_MOSTLY = 0.9
 
 
 class Dates:
@@ -30,14 +39,22 @@ class Dates:
 
     def __init__(self, path: Path, settings: FileSettings) -> None:
         self._path, self._day_first, self._serial = path, settings.day_first, settings.serial_dates
-        self._checked: set[str] = set()
+        self._compact, self._counting = set[str](), set[str]()  # columns of numbers, once they have been looked at
 
     def read(self, cells: pl.Series, lines: np.ndarray, request: Request) -> pl.Series:
         """A column of text or numbers, in a form that `TimeRule` reads. What is no time stays as it is."""
         if request.mapping.time_format:
             return cells.cast(pl.String)
-        if request.mapping.time_unit == "auto" and not self._serial and cells.name not in self._checked:
-            self._refuse_disguised_dates(cells, request.side)
+        if (
+            request.mapping.time_unit == "auto"
+            and not self._serial
+            and cells.name not in self._compact | self._counting
+        ):
+            self._look_at_numbers(cells, request.side)
+        if cells.name in self._compact:
+            return cells.cast(pl.String)
+        if cells.name in self._counting and cells.dtype == pl.String:  # a count that passes 20260101 is no date
+            cells = cells.str.replace(_COMPACT, "${0}.0")
         if self._serial:
             cells = odd = cells.cast(pl.String)
         elif cells.dtype == pl.String:
@@ -50,22 +67,26 @@ class Dates:
             self._settle(cells, lines)
         return cells.replace(odd, [self._respelt(text) or text for text in odd])
 
-    def _refuse_disguised_dates(self, cells: pl.Series, side: str) -> None:
+    def is_compact(self, name: str) -> bool:
+        """Whether the column has dates such as 20260101."""
+        return name in self._compact
+
+    def _look_at_numbers(self, cells: pl.Series, side: str) -> None:
         """46023.5 and 20260101 are also epoch seconds in 1970, where nobody means to be."""
-        texts = cells.head(1_000).cast(pl.String).str.replace(",", ".", literal=True)
+        texts = cells.head(SAMPLED_ROWS).cast(pl.String).str.replace(",", ".", literal=True)
         texts = texts.filter(texts.cast(pl.Float64, strict=False).is_not_null())
-        if 2 * len(texts) <= min(len(cells), 1_000):
+        if 2 * len(texts) <= min(len(cells), SAMPLED_ROWS):
             return
-        self._checked.add(cells.name)
         if texts.cast(pl.Float64).is_between(*_SERIALS).all():
             meaning, fix = "a spreadsheet's date", "files.serial_dates = true"
-        elif texts.str.contains(_COMPACT).all():
-            meaning, fix = "a date", f'{side}.time_format = "%Y%m%d"'
+        elif pattern := next((p for digits, p in _DISGUISED.items() if texts.str.contains(digits).all()), None):
+            meaning, fix = "a date", f'{side}.time_format = "{pattern}"'
         else:
+            (self._compact if texts.str.contains(_COMPACT).mean() > _MOSTLY else self._counting).add(cells.name)  # type: ignore[operator]
             return
         raise UserError(
-            f"{self._path}: {texts[0]} in column {cells.name} may be {meaning} or a count of seconds; "
-            f'set {fix}, or {side}.time_unit = "s"'
+            f"{self._path}: {texts[0]} in column {cells.name} may be {meaning} or a count of time; "
+            f"set {fix}, or {side}.time_unit"
         )
 
     def _settle(self, cells: pl.Series, lines: np.ndarray) -> None:
@@ -82,6 +103,8 @@ class Dates:
         if re.fullmatch(r"\d{1,19}([.,]\d+)?", text):
             number = text.replace(",", ".")
             return _from_serial(float(number)) if self._serial else number
+        if re.fullmatch(r"\d{4}-\d\d", text):
+            return f"{text}-01"
         if not (found := _SPELT.fullmatch(text.lower())):
             return None
         first, mark, second, third, hour, minutes, half, zone = found.groups()

@@ -5,17 +5,20 @@ from itertools import count
 
 import numpy as np
 
+from driftband.formats.files.horizons import waits
 from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME
 
 
 class LabelDelay:
     """Holds each label back until `delay` predictions of its series, its own included, have been made.
 
-    A label takes the time of the last of those, or its row's `target_ts` if that is later.
+    A label takes the time of the last of those, or its row's `target_ts` if that is later. In a row with no such
+    time ahead of it, the horizon says how long to wait, in rows or in time.
     """
 
-    def __init__(self, delay: int) -> None:
-        self._delay = delay
+    def __init__(self, delay: int, horizon_unit: str | None) -> None:
+        self._delay, self._horizon_unit = delay, horizon_unit
         self._numbers: defaultdict[object, int] = defaultdict(count().__next__)
         self._rows_seen = np.zeros(0, np.int64)
         self._last_ts = np.zeros(0, np.int64)
@@ -27,10 +30,12 @@ class LabelDelay:
         """`events` are in time order, with each label straight after its prediction."""
         if not len(events):
             return events
-        now = events.ts[-1]
-        if self._delay > 1:
+        now, delays = events.ts[-1], self._delays(events)
+        if len(self._rows_seen) or (delays > 1).any():
             predictions, labels = events.take(~events.is_label), events.take(events.is_label)
-            labels, rows = self._release(predictions, labels, np.cumsum(~events.is_label)[events.is_label] - 1)
+            labels, rows = self._release(
+                predictions, labels, np.cumsum(~events.is_label)[events.is_label] - 1, delays[events.is_label]
+            )
             order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
             events = Events.concat([predictions, labels]).take(order)
         if events.target_ts is None and not len(self._ahead):
@@ -42,7 +47,23 @@ class LabelDelay:
         self._counting.ts = self._last_ts[self._series]
         return self._await_targets(self._counting, until=np.iinfo(np.int64).max)
 
-    def _release(self, predictions: Events, labels: Events, rows: np.ndarray) -> tuple[Events, np.ndarray]:
+    def _delays(self, events: Events) -> np.ndarray:
+        """Each row's. A label whose horizon is a time is given that as its `target_ts`."""
+        delays = np.full(len(events), self._delay)
+        if events.horizon is None:
+            return delays
+        targets = np.full(len(events), NO_TIME) if events.target_ts is None else events.target_ts
+        if len(rows := np.flatnonzero(events.is_label & (targets <= events.ts))):
+            counts, due = waits(events.horizon[rows], events.ts[rows], self._horizon_unit)
+            delays[rows] = np.maximum(counts, self._delay)
+            if (later := due > events.ts[rows]).any():
+                targets[rows[later]] = due[later]
+                events.target_ts = targets
+        return delays
+
+    def _release(
+        self, predictions: Events, labels: Events, rows: np.ndarray, delays: np.ndarray
+    ) -> tuple[Events, np.ndarray]:
         """The labels that fall due in this batch, and the prediction that each one follows."""
         names = [c for c in (predictions.model, predictions.horizon) if c is not None]
         keys = map(_series_key, predictions.stream, *names) if names else predictions.stream
@@ -60,7 +81,7 @@ class LabelDelay:
         self._rows_seen = seen + sizes
 
         held = Events.concat([self._counting, labels])
-        due = np.concatenate([self._due, places[rows] - offsets[series[rows]] + self._delay - 1])
+        due = np.concatenate([self._due, places[rows] - offsets[series[rows]] + delays - 1])
         series = np.concatenate([self._series, series[rows]])
         ready = due < self._rows_seen[series]
         self._counting, self._series, self._due = held.take(~ready), series[~ready], due[~ready]

@@ -10,46 +10,26 @@ from pathlib import Path
 
 import polars as pl
 
-from driftband.errors import UserError
-from driftband.formats.files.blocks import Block, Flaw, Request
+from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Flaw, Format, Request
 from driftband.formats.files.cells import Cells, columns_at
-from driftband.formats.files.header import folded
+from driftband.formats.files.csv_header import cells_of, find_header
 from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
 
-_SEPARATORS = "\t,;|"  # a lone column takes the first, so its commas stay in its numbers
-_HEADER_WITHIN = 100  # lines
 _LINES_IN_A_ROW = 100
 _BAD_QUOTES = "a quote is not closed, or has text straight after it"
 _TEXT, _CELLS = pl.col("text"), pl.col("cells")
 
 
-class Delimited:
-    sampled = False
-
+class Delimited(Format):
     def __init__(self, path: Path, settings: Settings, mapping: InputSettings, known: Set[str]) -> None:
-        """The header is the early line with the most `known` names, or failing that the most cells."""
         self._path, self._encoding = path, settings.files.encoding
-        lines = first_lines(path, self._encoding, mapping.max_bytes, _HEADER_WITHIN)
-        top = lines["text"].str.slice(0, csv.field_size_limit()).to_list()
-        candidates = [
-            (line, separator, _header(text, separator))
-            for line, text in enumerate(top, 1)
-            for separator in settings.files.separator or _SEPARATORS
-        ]
-        if not any(any(names) for _, _, names in candidates):
-            raise UserError(f"{path} is empty; give a file with a header and rows")
-
-        def rank(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
-            names = set(map(folded, candidate[2])) - {""}
-            return len(names & known), len(names)
-
-        self._header_line, self._separator, self.names = max(candidates, key=rank)
-        if "\0" in top[self._header_line - 1]:
-            raise UserError(
-                f'{path} is not CSV text in {self._encoding}; if it is UTF-16, set files.encoding = "utf-16"'
-            )
+        top = first_lines(path, self._encoding, mapping.max_bytes, SAMPLED_ROWS)["text"].to_list()
+        self.header_lines, self._separator, self.names, self.aliases = find_header(path, top, settings.files, known)
+        rows = [cells_of(text, self._separator) for text in top[self.header_lines.stop - 1 :]]
+        self._places = {name: place for place, name in reversed(list(enumerate(self.names)))}
+        self.first_cells = {name: [row[at] for row in rows if at < len(row)] for name, at in self._places.items()}
         self._cells = Cells(path, settings.files, self._separator)
 
     def blocks(self, request: Request) -> Iterator[Block]:
@@ -57,7 +37,7 @@ class Delimited:
         carried = pl.DataFrame(schema={"line": pl.Int64, "text": pl.String})
         for lines, progress in line_blocks(self._path, self._encoding, request.mapping.max_bytes):
             flaws: list[Flaw] = []
-            lines = within(lines.filter(pl.col("line") > self._header_line), request.mapping.max_bytes, flaws)
+            lines = within(lines.filter(pl.col("line") >= self.header_lines.stop), request.mapping.max_bytes, flaws)
             rows, carried = self._split(pl.concat([carried, lines]), flaws, more=True)
             yield self._block(rows, used, request, flaws, progress)
         if len(carried):
@@ -66,13 +46,13 @@ class Delimited:
 
     def _block(self, rows: pl.DataFrame, used: set[str], request: Request, flaws: list[Flaw], progress: float) -> Block:
         rows = self._fitting(rows, flaws)
-        cell = {name: _CELLS.list.get(self.names.index(name)).str.strip_chars() for name in used}
+        cell = {name: _CELLS.list.get(self._places[name]).str.strip_chars() for name in used}
         if rows["text"].str.contains(UNDECODABLE, literal=True).any():
             garbled = pl.any_horizontal(c.str.contains(UNDECODABLE, literal=True) for c in cell.values())
             rows = sift(rows, garbled, NOT_TEXT, flaws)
         lines = rows["line"].to_numpy()
-        table = self._cells.table(rows.select(**cell), lines, request)
-        return Block(table, lines, rows["text"].item, flaws, progress)
+        table = self._cells.table(rows.select(c.alias(name) for name, c in cell.items()), lines, request)
+        return Block(table, lines, rows["text"].item, flaws, progress, self._cells.units())
 
     def _fitting(self, rows: pl.DataFrame, flaws: list[Flaw]) -> pl.DataFrame:
         """Empty rows are dropped. In a row with too few or too many cells, any cell may be out of place."""
@@ -123,10 +103,6 @@ class Delimited:
             return next(reader), reader.line_num
         except csv.Error:
             return None, reader.line_num
-
-
-def _header(text: str, separator: str) -> list[str]:
-    return [name.strip() for name in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
 
 
 def _escaped(separator: str) -> str:

@@ -1,42 +1,94 @@
-"""Finds columns by name."""
+"""Finds columns by name, and by what their first cells hold."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from driftband.errors import UserError
 from driftband.formats.files.blocks import Format
-from driftband.formats.files.cells import columns_at
-from driftband.schemas.settings.formats import Side, split_path
+from driftband.formats.files.cells import MISSING, columns_at
+from driftband.formats.files.numbers import is_number
+from driftband.schemas.settings.formats import InputSettings, Side, alternatives, escaped, split_path
 
 TIME_NAMES = ("ts", "timestamp", "datetime", "time", "date", "ds")
 _LISTED = 20
+_DATE = re.compile(
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?![.\d])|\d{4}-\d\d$|\d{8}T"  # in digits
+    r"|(?:\d\d?[-. ]+)?(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[-., \d]+\d{4}"
+    r"|1\d{9}(?:\d{3})*$"  # an epoch number, from 2001 to 2033
+)
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+|index|level_0|__index_level_\d+__")  # as pandas names them
 
 
 def folded(name: str) -> str:
     return name.strip().casefold()
 
 
+def is_date(cell: Any) -> bool:
+    return isinstance(cell, date) or (type(cell) in (str, int) and bool(_DATE.match(str(cell))))
+
+
 class Header:
-    def __init__(self, path: Path, file: Format) -> None:
-        self._path, self._names, self.sampled = path, file.names, file.sampled
+    def __init__(self, path: Path, file: Format, *mappings: InputSettings) -> None:
+        """A column that one of the mappings ignores is found only when a setting names it."""
+        self.path, self._file, self._names, self.sampled = path, file, file.names, file.sampled
+        self._ignored = {name for name in file.names if any(mapping.ignores(name) for mapping in mappings)}
+        self._by_fold: dict[str, list[str]] = {}
+        for name in file.names:
+            self._by_fold.setdefault(folded(name), []).append(name)
 
-    def others(self, used: Sequence[str]) -> list[str]:
-        return [source for name in self._names if name and (source := _source(name)) not in used]
+    def cells(self, source: str) -> list[Any]:
+        """The first of a column's cells, but for the blank."""
+        cells = self._file.first_cells.get(".".join(split_path(source)), ())
+        return [cell for cell in cells if cell is not None and not (isinstance(cell, str) and cell in MISSING)]
 
-    def find(self, name: str) -> str | None:
-        """The path of the column with this name, in any letter case."""
-        matches = [n for n in self._names if n == name] or [n for n in self._names if folded(n) == folded(name)]
+    def others(self, used: Sequence[str | None]) -> list[str]:
+        names = (
+            name for name in self._names if name and name not in self._ignored and not _ROW_NUMBERS.fullmatch(name)
+        )
+        taken = {name for source in used if source for name in columns_at(split_path(source), self._names)}
+        return [escaped(name) for name in names if name not in taken]
+
+    def numeric(self, used: Sequence[str | None]) -> list[str]:
+        """The other columns that hold numbers. A sensor may begin late or with errors, so any number will do."""
+
+        def holds_numbers(cells: list[Any]) -> bool:
+            return not cells or any(
+                type(c) in (int, float, Decimal) or (type(c) is str and is_number(c)) for c in cells
+            )
+
+        found = [source for source in self.others(used) if holds_numbers(self.cells(source))]
+        for source, count in Counter(found).items():
+            if count > 1:
+                raise self._twins(source, count)
+        return found
+
+    def holds_dates(self, source: str) -> bool:
+        cells = self.cells(source)
+        return 2 * sum(map(is_date, cells)) > len(cells)
+
+    def find(self, *names: str) -> str | None:
+        """The path of the column with the first of these names that one has, in any letter case."""
+        return next(filter(None, (self._find(name, self._ignored) for name in names)), None)
+
+    def _find(self, name: str, ignored: set[str]) -> str | None:
+        alike = [other for other in self._by_fold.get(folded(name), ()) if other not in ignored]
+        matches = [other for other in alike if other == name] or alike
         if len(matches) > 1:
-            raise UserError(f"{self._path} has {len(matches)} columns named {name}; rename all but one")
+            raise self._twins(name, len(matches))
         if matches:
-            return _source(matches[0])
+            return escaped(matches[0])
         return name if name == "probs" and columns_at((name,), self._names) else None
 
     def time(self, side: Side) -> str | None:
-        name = next(filter(None, map(self.find, TIME_NAMES)), None)
-        if name and folded(name) == "time" and (date := self.find("date")):
+        name = self.find(*TIME_NAMES)
+        if name and folded(name) == "time" and (day := self.find("date")):
             raise UserError(
-                f'{self._path} has columns {date} and {name}; set {side}.ts to one, or to "{date}+{name}" for both'
+                f'{self.path} has columns {day} and {name}; set {side}.ts to one, or to "{day}+{name}" for both'
             )
         return name
 
@@ -47,20 +99,21 @@ class Header:
         path = split_path(source)
         if source[0] in "$=" or source == "*":
             return source
-        if found := self.find(".".join(path)):
+        if found := self._find(name := ".".join(path), set()) or self._find(self._file.aliases.get(name, name), set()):
             return found
+        if len(places := alternatives(source)[1:]) > 0:
+            return "|".join(self.resolve(place, setting) for place in places)
         if not (self.sampled or columns_at(path, self._names)):
             raise self.lacks(source, setting)
         return source
 
     def lacks(self, name: str, setting: str) -> UserError:
-        return UserError(f"{self._path} has no column {name!r}, only {listed(self._names)}; name it with {setting}")
+        return UserError(f"{self.path} has no column {name!r}, only {listed(self._names)}; name it with {setting}")
+
+    def _twins(self, name: str, count: int) -> UserError:
+        return UserError(f"{self.path} has {count} columns named {name}; rename all but one")
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], most: int = _LISTED) -> str:
     shown = [repr(name[:40]) for name in names if name]
-    return ", ".join(shown[:_LISTED]) + (", ..." if len(shown) > _LISTED else "")
-
-
-def _source(name: str) -> str:
-    return name.replace(".", "\\.")
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

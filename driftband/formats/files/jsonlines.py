@@ -1,6 +1,7 @@
-"""JSON Lines, parsed as the messages of a topic are."""
+"""JSON Lines, or a JSON document, parsed as the messages of a topic are."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,34 +12,65 @@ from driftband.formats.decoding.json import load_json, stencil_from
 from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.parser import Messages, Parser
 from driftband.formats.decoding.scanning import stencil
-from driftband.formats.decoding.tables import Refusal, Table
-from driftband.formats.files.blocks import Block, Flaw, Request
+from driftband.formats.decoding.tables import Checked, Column, ColumnTable, Refusal, Table
+from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Flaw, Format, Request, Role
+from driftband.formats.files.dates import Dates
+from driftband.formats.files.json_document import document_lines, is_document
 from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
 
-_SAMPLE = 1_000
+_DOCUMENT_ROWS = 50_000
 _TEXT = pl.col("text")
 
 
-class JsonLines:
+class JsonLines(Format):
     sampled = True
 
     def __init__(self, path: Path, settings: Settings, mapping: InputSettings) -> None:
-        self._path, self._encoding = path, settings.files.encoding
-        lines = first_lines(path, self._encoding, mapping.max_bytes, _SAMPLE)
+        self._path, self._encoding, self._dates = path, settings.files.encoding, Dates(path, settings.files)
+        lines = first_lines(path, self._encoding, mapping.max_bytes, SAMPLED_ROWS)
+        self._whole = document_lines(path, self._encoding) if is_document(lines["text"].to_list()) else None
+        lines = lines if self._whole is None else self._whole.head(SAMPLED_ROWS)
         outer = _block(lines, mapping.model_copy(update={"each": None}), [()], 0)
         if not len(outer.table):
             cause = f"line {min(outer.flaws).line}: {min(outer.flaws).reason}" if outer.flaws else "it is empty"
-            raise UserError(f"{path} should have one JSON record on each line; {cause}")
+            raise UserError(f"{path} should have an array of JSON records, or one on each line; {cause}")
         tables = [outer.table, _block(lines, mapping, [()], 0).table] if mapping.each else [outer.table]
-        records = [record for table in tables if (whole := table.column(())) for record in whole.as_list()]
-        self.names = list({name: None for record in records if type(record) is dict for name in record})
+        self.first_cells = defaultdict(list)
+        for record in (record for table in tables if (whole := table.column(())) for record in whole.as_list()):
+            for name, value in record.items() if type(record) is dict else ():
+                self.first_cells[name].append(value)
+        self.names = list(self.first_cells)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         paths = {*request.roles, *Mapping(request.mapping, request.side).paths.values()}
-        for lines, progress in line_blocks(self._path, self._encoding, request.mapping.max_bytes):
-            yield _block(lines, request.mapping, paths, progress)
+        for lines, progress in self._lines(request.mapping.max_bytes):
+            block = _block(lines, request.mapping, paths, progress)
+            columns = {path: block.table.column(path) for path in paths}
+            for path, role in request.roles.items():
+                if role >= Role.TIME and (column := columns[path]):
+                    columns[path] = self._respelt(".".join(path), column, block.lines, request)
+            yield block._replace(table=ColumnTable(columns, block.table.message))
+
+    def _lines(self, longest: int) -> Iterable[tuple[pl.DataFrame, float]]:
+        if (whole := self._whole) is None:
+            return line_blocks(self._path, self._encoding, longest)
+        return ((part, part["line"][-1] / len(whole)) for part in whole.iter_slices(_DOCUMENT_ROWS))
+
+    def _respelt(self, name: str, column: Column, lines: np.ndarray, request: Request) -> Column | None:
+        """A file's times may be written in all the ways that a CSV file's may."""
+        if isinstance(column.values, np.ndarray):
+            cells = pl.Series(name, column.values)
+        elif column.kinds & {str, Checked}:
+            cells = pl.Series(name, [one if type(one) is str else None for one in column.as_list()], pl.String)
+        else:
+            numbers = [one if type(one) in (int, float) and abs(one) < 2**53 else None for one in column.as_list()]
+            cells = pl.Series(name, [None if one is None else str(one) for one in numbers], pl.String)
+        read = self._dates.read(cells, lines, request)
+        if read.equals(cells, check_dtypes=True) and not (cells.dtype == pl.String and self._dates.is_compact(name)):
+            return column
+        return Column.scan([old if new is None else new for old, new in zip(column.as_list(), read, strict=True)])
 
 
 def _table(

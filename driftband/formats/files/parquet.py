@@ -3,16 +3,17 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from driftband.errors import UserError
 from driftband.formats.decoding.parser import as_json
-from driftband.formats.files.blocks import Block, Request, unpacked
+from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Format, Request, unpacked
 from driftband.formats.files.cells import Cells, columns_at
 from driftband.schemas.settings import Settings
 
@@ -20,9 +21,7 @@ MAGIC = b"PAR1"
 BLOCK_ROWS = 100_000
 
 
-class Parquet:
-    sampled = False
-
+class Parquet(Format):
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._cells = path, Cells(path, settings.files, separator=None)
         with path.open("rb") as raw:
@@ -37,6 +36,16 @@ class Parquet:
             self._scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             self.names = self._scan.collect_schema().names()
             self._rows = self._scan.select(pl.len()).collect().item()
+
+    @cached_property
+    def first_cells(self) -> dict[str, list[Any]]:  # type: ignore[override]
+        with self._explained():
+            head = self._scan.head(SAMPLED_ROWS).collect()
+        # Not every date has a Python object.
+        return {
+            cells.name: (cells.cast(pl.String) if cells.dtype in (pl.Date, pl.Datetime) else cells).to_list()
+            for cells in head
+        }
 
     def blocks(self, request: Request) -> Iterator[Block]:
         used = {name for path in request.roles for name in columns_at(path, self.names)}

@@ -1,5 +1,6 @@
 """Reads a file as batches of events in time order."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,23 +8,26 @@ import numpy as np
 
 from driftband.errors import UserError
 from driftband.formats.decoding import conversion
-from driftband.formats.files.blocks import Format, unpacked
+from driftband.formats.files.account import account
+from driftband.formats.files.blocks import Format, Role, unpacked
 from driftband.formats.files.delay import LabelDelay
 from driftband.formats.files.delimited import Delimited
 from driftband.formats.files.jsonlines import JsonLines
-from driftband.formats.files.layout import Layout, assumptions, known_names, side_layout, table_layout
+from driftband.formats.files.layout import Layout, known_names, side_layout, table_layout
 from driftband.formats.files.occurrences import Occurrences
 from driftband.formats.files.ordering import Sorter
 from driftband.formats.files.parquet import MAGIC, Parquet
+from driftband.formats.files.repeated_hours import RepeatedHours
 from driftband.formats.files.rows import RowReader
 from driftband.schemas.batches import Events, Source
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
-from driftband.schemas.settings.formats import InputSettings, Side, split_path
+from driftband.schemas.settings.formats import InputSettings, Side, alternatives, split_path
 from driftband.schemas.times import BAD_TIME, TimeRule
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{")
 _SORTING = 0.2  # about its share of a replay's work
 
 
@@ -31,17 +35,22 @@ class Reader:
     """Chunks of events, each with the rejects met on the way. It may be iterated again.
 
     `progress` runs from 0 to 1. `timed` is false when there is no time column, so that row numbers stand in.
+    `notes` say how the file is read.
     """
 
     def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
         self.progress, self.timed = 0.0, layout.timed
         self._source = Source(file=str(path))
-        self.notes = assumptions(path, file, layout)
+        self.notes = account(path, file, layout, delay)
         self.readings_only = delay is not None and layout.label is None
         self._path, self._file, self._layout, self._delay = path, file, layout, delay
 
     def __iter__(self) -> Iterator[tuple[Events, list[Reject]]]:
-        delay = LabelDelay(self._delay) if self._delay and self._layout.label else None
+        delay = (
+            LabelDelay(self._delay, self._layout.request.mapping.horizon_unit)
+            if self._delay and self._layout.label
+            else None
+        )
         occurrences = Occurrences()
         for events, rejects in self._by_time():
             events.source = objects([self._source]).repeat(len(events))
@@ -54,9 +63,11 @@ class Reader:
 
     def _by_time(self) -> Iterator[tuple[Events, list[Reject]]]:
         rows, anything = RowReader(self._source, self._layout), False
-        sorter = None if self._is_in_order() else Sorter()
+        (in_order, repeated), row = self._survey(), 0
+        sorter = None if in_order and not repeated else Sorter()
         for block in self._file.blocks(self._layout.request):
-            events, rejects = rows.read(block)
+            events, rejects = rows.read(block._replace(table=repeated.correct(block.table, row)) if repeated else block)
+            row += len(block.table)
             anything = anything or bool(len(events) or rejects)
             self.progress = block.progress * (_SORTING if sorter else 1)
             if sorter:
@@ -69,20 +80,33 @@ class Reader:
             self.progress = _SORTING + (1 - _SORTING) * share
             yield events, []
 
-    def _is_in_order(self) -> bool:
-        """A quick pass over the times alone."""
-        request, last = self._layout.request, NO_TIME
+    def _survey(self) -> tuple[bool, RepeatedHours | None]:
+        """A quick pass over the times: whether they are in order, and which fall in the second of a repeated hour."""
+        request, last, in_order, row = self._layout.request, NO_TIME, True, 0
         if not self.timed:
-            return True
+            return True, None
         path, rule = split_path(request.mapping.paths("ts")[0]), TimeRule(request.mapping)
-        for block in self._file.blocks(request._replace(roles={path: request.roles[path]})):
+        if (
+            path not in request.roles or len(alternatives(str(request.mapping.ts))) > 1
+        ):  # it is found some other way than in one column
+            return False, None
+        series, repeated = [], None
+        if request.mapping.timezone != "UTC":
+            series = [at for at, role in request.roles.items() if role in (Role.NAME, Role.HORIZON)]
+            repeated = RepeatedHours(request.mapping, path, series)
+        for block in self._file.blocks(request._replace(roles={at: request.roles[at] for at in (path, *series)})):
             if column := block.table.column(path):
                 times = conversion.times(column, rule).values
+                if repeated is not None:
+                    repeated.observe(block.table, column, times, row)
                 times = np.append(last, times[times > BAD_TIME])
-                if (times[1:] < times[:-1]).any():
-                    return False
-                last = times[-1]
-        return True
+                in_order, last = in_order and not (times[1:] < times[:-1]).any(), times[-1]
+            row += len(block.table)
+            if not in_order and repeated is None:
+                break
+        if repeated is not None:
+            repeated.settle()
+        return in_order, repeated
 
 
 def read_side(path: Path, side: Side, settings: Settings) -> Reader:
@@ -103,7 +127,7 @@ def read_table(path: Path, settings: Settings, delay: int) -> Reader:
 def _open(path: Path, settings: Settings, mapping: InputSettings) -> Format:
     if not path.is_file():
         cause = "is not a regular file, and is read twice" if path.exists() else "does not exist"
-        raise UserError(f"{path} {cause}; give a CSV, JSON Lines or Parquet file")
+        raise UserError(f"{path} {cause}; give a CSV, JSON or Parquet file")
     try:
         with unpacked(path) as (content, _):
             start = content.read(1_024)
@@ -114,6 +138,6 @@ def _open(path: Path, settings: Settings, mapping: InputSettings) -> Format:
     if start.startswith(_WORKBOOKS):
         raise UserError(f"{path} is a workbook or a zip archive; save the sheet as CSV, or unpack it")
     is_json = {".jsonl", ".ndjson", ".json"} & set(map(str.lower, path.suffixes[-2:]))
-    if is_json or start.lstrip().startswith(b"{"):
+    if is_json or _JSON.match(start):
         return JsonLines(path, settings, mapping)
     return Delimited(path, settings, mapping, known_names(settings))

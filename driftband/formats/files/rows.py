@@ -6,6 +6,7 @@ from driftband.formats.decoding import Decoder, conversion
 from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.tables import Envelopes, Table
 from driftband.formats.files.blocks import Block
+from driftband.formats.files.horizons import calendar_unit
 from driftband.formats.files.layout import Layout
 from driftband.schemas.batches import Events, Source
 from driftband.schemas.columns import NO_TIME
@@ -13,9 +14,9 @@ from driftband.schemas.events import Label
 from driftband.schemas.limits import MAX_QUOTED_BYTES
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
-from driftband.schemas.settings.formats import split_path
+from driftband.schemas.settings.formats import AHEAD, InputSettings, split_path
 from driftband.schemas.texts import Texts
-from driftband.schemas.times import TimeRule
+from driftband.schemas.times import TimeRule, horizons_ahead
 
 _Refused = list[tuple[int, str, str | None]]  # row, reason, stream
 _ONE_STREAM = b"default"
@@ -27,15 +28,20 @@ class RowReader:
 
     def __init__(self, source: Source, layout: Layout) -> None:
         self._layout, self._source = layout, source
-        _, side, mapping = layout.request
+        side, mapping = layout.request.side, layout.request.mapping
+        self._horizon_unit: str | None = None
+        self._seeks_unit = mapping.horizon == AHEAD and not mapping.horizon_unit
         self._decoder = Decoder(Settings.model_validate({side: mapping.model_copy(update={"format": "json"})}), [side])
         self._times, self._label = TimeRule(mapping), Mapping(mapping, side).named("value", layout.label)
+        self._label_mapping = Mapping(InputSettings(value=layout.label), "labels")
         self._rows_before = 0
 
     def read(self, block: Block) -> tuple[Events, list[Reject]]:
         """In a table, each label comes straight after its row's predictions."""
         refused: _Refused = []
         events = self._decode(block.table, refused) if len(block.table) else Events.empty()
+        if events.target_ts is not None and len(events):
+            self._count_ahead(events, events.target_ts)
         if self._layout.label and len(events):
             events.pair = (events.position + (self._rows_before + 1)).astype(np.uint64)
             events = self._with_labels(events, block.table, self._layout.label, refused)
@@ -51,6 +57,13 @@ class RowReader:
         events.position = block.lines[events.position]
         return events, self._rejects(block, refused)
 
+    def _count_ahead(self, events: Events, target_ts: np.ndarray) -> None:
+        """Unlike a message, a table shows whether its horizons are months or days."""
+        if self._seeks_unit:
+            self._horizon_unit, self._seeks_unit = calendar_unit(events.ts, target_ts) or "ns", False
+        if self._horizon_unit and not events.is_label[0]:
+            events.horizon = horizons_ahead(events.ts, target_ts, self._horizon_unit)
+
     def _decode(self, table: Table, refused: _Refused) -> Events:
         keys = None if self._layout.request.mapping.stream else lambda: [_ONE_STREAM] * len(table)
         envelopes = Envelopes(keys, lambda: np.arange(len(table)) + self._rows_before)
@@ -59,7 +72,7 @@ class RowReader:
         return events
 
     def _with_labels(self, predictions: Events, table: Table, source: str, refused: _Refused) -> Events:
-        if (column := table.column(split_path(source))) is None:
+        if (column := self._label_mapping.column(table, source, Envelopes(None, None))) is None:
             return predictions
         typed, classes = conversion.truths(column)
         rows = predictions.position
@@ -100,9 +113,10 @@ class RowReader:
         found: list[tuple[int, str, str | None, str]] = [(f.line, f.reason, None, f.record) for f in block.flaws]
         found += [(int(block.lines[row]), reason, stream, block.quote(int(row))) for row, reason, stream in refused]
         hint = f"; for another spelling set {self._layout.request.side}.time_format"
+        units = f", in its column's one unit ({', '.join(block.units)})" if block.units else ""
         return [
             Reject(
-                reason=reason + hint * ("ISO 8601" in reason),
+                reason=reason + hint * ("ISO 8601" in reason) + units * reason.endswith(_NO_NUMBER),
                 stream=stream,
                 record=record[:MAX_QUOTED_BYTES],
                 **self._source.locate(line),

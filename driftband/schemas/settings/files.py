@@ -14,6 +14,9 @@ class FileSettings(Section):
         pattern=r"^[\t -!#-~]$",
         description="Between cells. Left out: the comma, semicolon, tab or bar that the header uses.",
     )
+    columns: list[str] = Field(
+        default_factory=list, description="Names for the columns of a file with no header. An empty one is not read."
+    )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. Left out: the one that the numbers show."
     )
