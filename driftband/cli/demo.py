@@ -90,6 +90,9 @@ def execute(arguments: Namespace) -> None:
         )
         Topics(Clients(settings), retry).create(inputs)
         threading.Thread(target=simulate, daemon=True).start()
-        shards = run(settings, retry, observers=[lambda results: recording.write(recorded(results)), narrator.observe])
-    recording.finish(list(shards.values()))
+        processor = run(
+            settings, retry, observers=[lambda results: recording.write(recorded(results)), narrator.observe]
+        )
+    assert processor
+    recording.finish(processor.stream_stats())
     print(f"\n{recording.summary}\nreport: {out / 'report.html'}")

@@ -28,9 +28,9 @@ def execute(arguments: Namespace) -> None:
     _spare_inputs(arguments, [*(arguments.out / name for name in FILES), arguments.save_state])
     explain_compilation()
     with Progress("replaying") as progress:
-        summary, shards = replay(readers, settings, arguments.out, progress)
+        summary, processor = replay(readers, settings, arguments.out, progress)
     if arguments.save_state:
-        save_calibration(arguments.save_state, shards)
+        save_calibration(arguments.save_state, processor)
     print(f"{summary}\nreport: {arguments.out / 'report.html'}")
 
 

@@ -9,19 +9,20 @@ from driftband.cli.progress import explain_compilation
 from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.supervisor import supervise, supervised
 from driftband.errors import UserError
-from driftband.formats.stored import SHARDS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_settings_flags(parser)
     add_brokers_flag(parser)
     add_calibration_flags(parser)
-    parser.add_argument("--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="folder for snapshots")
+    parser.add_argument(
+        "--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="a state folder of 0.1.0, to take in"
+    )
     parser.add_argument(
         "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
     )
     parser.add_argument(
-        "--recover", dest="set:state.recover", action="store_const", const=True, help="go on from lost or old state"
+        "--recover", dest="set:state.recover", action="store_const", const=True, help="go on from lost state"
     )
     parser.add_argument("--until-caught-up", action="store_true", help="stop at what is the end of the input now")
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine (1)")
@@ -40,8 +41,8 @@ def stop_on_signals() -> Retry:
 def execute(arguments: Namespace) -> int:
     retry = stop_on_signals()
     addresses = arguments.addresses.replace(";", ",").split(",") if arguments.addresses else []
-    if not 1 <= max(arguments.workers, len(addresses)) <= SHARDS or arguments.workers < 1:
-        raise UserError(f"a pipeline runs on 1 to {SHARDS} processes; change --workers or --addresses")
+    if arguments.workers < 1:
+        raise UserError("--workers takes a number of processes, 1 or more")
     if (addresses or arguments.process_id is not None) and arguments.process_id not in range(len(addresses)):
         raise UserError("a cluster needs both --addresses and a --process-id that counts into them from 0")
     if not all(address.rpartition(":")[2].isdigit() and ":" in address for address in addresses):

@@ -1,1 +1,1 @@
-"""Kafka source and sink, and the assembled flows."""
+"""The assembled flows: `run` on Kafka, `replay` on files, and the demo."""

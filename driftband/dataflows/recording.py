@@ -12,7 +12,6 @@ from driftband.dataflows.summary import Summary
 from driftband.formats.encoding.rows import json_lines
 from driftband.formats.layout import OUTPUTS
 from driftband.observe.report import Report
-from driftband.operators.shard.view import ShardView
 from driftband.schemas.batches import Results, StreamStats
 from driftband.schemas.notices import Reject
 
@@ -53,11 +52,11 @@ class Recording:
         self.summary.count_unreadable(rejects)
         self._files["rejects"].write(json_lines(rejects))
 
-    def finish(self, shards: Sequence[ShardView]) -> None:
+    def finish(self, stats: StreamStats) -> None:
         self._stack.close()
         summary = self.summary.as_dict()
         (self._draft / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-        self._report.write(self._draft / "report.html", StreamStats.concat([s.stream_stats() for s in shards]), summary)
+        self._report.write(self._draft / "report.html", stats, summary)
         try:
             self._move_into_place()
         finally:  # Ctrl-C must not leave some of each

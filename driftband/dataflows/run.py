@@ -1,45 +1,43 @@
 """The service: one process of the Kafka dataflow."""
 
 import contextlib
-import logging
-import tempfile
+import faulthandler
+import gc
+import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
-from datetime import timedelta
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import bytewax.operators as op
 from bytewax.dataflow import Dataflow
-from bytewax.inputs import FixedPartitionedSource
-from bytewax.recovery import RecoveryConfig
+from bytewax.inputs import DynamicSource, StatelessSourcePartition
+from bytewax.outputs import FixedPartitionedSink, StatefulSinkPartition
+from bytewax.run import cli_main
 
-from driftband.dataflows.engine import execute
-from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.journal import request_stop
-from driftband.dataflows.kafka.lane import Lane
-from driftband.dataflows.kafka.parcels import Parcel
+from driftband.dataflows.kafka import control
+from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.retry import Retry
-from driftband.dataflows.kafka.sink import KafkaSink, Writer
-from driftband.dataflows.kafka.topics import Topics
-from driftband.dataflows.rehearsal import rehearse
-from driftband.dataflows.state_folder import open_state_folder
-from driftband.dataflows.steps import Advance, Store
-from driftband.dataflows.worker import Save, Worker
+from driftband.dataflows.kernels import load_kernels
+from driftband.dataflows.process import Item, Process, Stop
+from driftband.dataflows.startup import plan_start
+from driftband.errors import PeerLost
 from driftband.observe.service import Service
-from driftband.operators.shard import SHARD_KEYS
-from driftband.operators.shard.view import ShardView
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Results
 from driftband.schemas.settings import Settings
 
-log = logging.getLogger(__name__)
-_EPOCH = timedelta(seconds=1)
-_PROGRESS_SECONDS, _BACKLOG = 5, 50_000
+# Bytewax stops all input at the end of an epoch, for a recovery store that is not used here.
+_EPOCH = timedelta(days=36_500)
+# A batch allocates many short-lived objects with no cycles; by default the collector would rescan them all.
+_GC_THRESHOLDS = (500_000, 20, 20)
+_SECONDS_TO_FAIL = 10  # for the other processes to hear of a failure; one that is frozen never does
+_INCIDENTS = "incidents"
 
 
 class Cluster(NamedTuple):
-    """Process 0 reads the input and keeps the state folder; all of them compute and write."""
+    """Every process reads, computes and writes. Process 0 also plans the start, and delivers pages."""
 
     process: int = 0
     addresses: Sequence[str] = ()
@@ -49,56 +47,85 @@ class Cluster(NamedTuple):
         return [address.rpartition(":")[0] for address in self.addresses] or ["127.0.0.1"]
 
 
-class _Source(FixedPartitionedSource[Parcel, Any]):
-    def __init__(self, lane: Lane | None) -> None:
-        self._lane = lane
+class _Reading(DynamicSource[Item], StatelessSourcePartition[Item]):
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    def build(self, step_id: str, worker_index: int, worker_count: int) -> "_Reading":
+        return self
+
+    def next_batch(self) -> list[Item]:
+        return self._process.next_batch()
+
+    def next_awake(self) -> datetime:
+        return datetime.fromtimestamp(0, UTC)
+
+
+class _Working(FixedPartitionedSink[Any, None], StatefulSinkPartition[Any, None]):
+    """Each process offers one partition, so Bytewax sends it the items keyed by its number."""
+
+    def __init__(self, process: Process, number: int) -> None:
+        self._process, self._part = process, f"{number:06}"  # partitions are sorted as text
 
     def list_parts(self) -> list[str]:
-        return ["lane"] if self._lane else []
+        return [self._part]
 
-    def build_part(self, step_id: str, for_part: str, resume_state: Any) -> Lane:
-        assert self._lane
-        self._lane.resume(resume_state)
-        return self._lane
+    def part_fn(self, item_key: str) -> int:
+        return int(item_key)
 
+    def build_part(self, step_id: str, for_part: str, resume_state: None) -> "_Working":
+        return self
 
-class _Host:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._input, self._told = (0, 0), time.monotonic()
+    def write_batch(self, values: list[Any]) -> None:
+        self._process.write_batch(values)
 
-    def on_input(self, lag: int, unreadable: int) -> None:
-        self._input = lag, unreadable
-        self._service.on_input(lag, unreadable, None)
-        if lag > _BACKLOG and time.monotonic() > self._told + _PROGRESS_SECONDS:
-            log.info("catching up: %s messages to go", f"{lag:,}", extra={"lag": lag})
-            self._told = time.monotonic()
-
-    def on_wait(self, what: str) -> None:
-        self._service.on_input(*self._input, what)
-
-    def on_snapshot(self, seconds: float) -> None:
-        self._service.on_snapshot(seconds)
+    def snapshot(self) -> None:
+        return None
 
 
-def _dataflow(lane: Lane | None, worker: Worker, sink: KafkaSink, process: int) -> Dataflow:
-    """The names of the flow and its stateful steps are part of the state format."""
-    flow = Dataflow("driftband")
-    parcels = op.key_on("route", op.input("read", flow, _Source(lane)), lambda parcel: SHARD_KEYS[parcel.shard])
-    advanced = op.stateful_batch("advance", parcels, lambda _: Advance(worker))
-    saves = op.branch("saves", advanced, lambda keyed: isinstance(keyed[1], Save))
-    stored = op.stateful_batch("store", saves.trues, lambda envelope: Store(worker, envelope))
-    # Bytewax waits only for steps that lead to an output, so `store` must lead there, though it emits nothing.
-    deliveries = op.merge("deliveries", saves.falses, stored)
-    op.output("write", op.map("stay_local", deliveries, lambda keyed: (str(process), keyed[1])), sink)
-    return flow
+class _Incidents:
+    """How alerts were grouped into pages, kept in the control topic."""
+
+    def __init__(self, kafka: Connection) -> None:
+        self._kafka = kafka
+
+    def load(self) -> bytes | None:
+        stored = dict(control.records(self._kafka, committed=False)).get(_INCIDENTS)
+        old = self._kafka.settings.state.dir / "live/incidents.json"  # where 0.1.0 kept them
+        return stored or (old.read_bytes() if old.exists() else None)
+
+    def save(self, value: bytes) -> None:
+        control.write(self._kafka, _INCIDENTS, value)
 
 
-def _relay_stop(retry: Retry, clients: Clients, name: str) -> None:
-    """Only the source can stop the dataflow cleanly, and it is in process 0."""
-    while not retry.stop_requested:
-        time.sleep(0.2)
-    request_stop(clients, name)
+def _execute(process: Process, cluster: Cluster) -> None:
+    flow, panics = Dataflow("driftband"), list[BaseException]()
+    op.output("work", op.input("read", flow, _Reading(process)), _Working(process, cluster.process))
+    peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
+
+    def engine() -> None:
+        try:
+            cli_main(flow, epoch_interval=_EPOCH, **peers)
+        except BaseException as panic:
+            panics.append(panic)
+
+    (thread := threading.Thread(target=engine, name="dataflow", daemon=True)).start()
+    while thread.is_alive() and not process.failure:
+        thread.join(0.2)
+    thread.join(_SECONDS_TO_FAIL)
+    if process.failure:
+        raise process.failure
+    if panics and not peers:
+        raise panics[0]
+    if panics or Stop.FAILED in process.stops.values():
+        raise PeerLost("another process of this pipeline has stopped; start them all again")
+
+
+def _resolves(host: str) -> bool | None:
+    with contextlib.suppress(OSError):
+        return bool(socket.getaddrinfo(host.strip("[]"), None))
+    time.sleep(1)
+    return None
 
 
 def run(
@@ -108,24 +135,21 @@ def run(
     *,
     until_caught_up: bool = False,
     observers: Sequence[Callable[[Results], None]] = (),
-) -> dict[int, ShardView]:
-    """Run until `retry.stop_requested` is set, and return this process's shards."""
-    clients, worker, leads = Clients(settings), Worker(settings), cluster.process == 0
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(open_state_folder(settings.state.dir) if leads else tempfile.TemporaryDirectory())
-        topics = Topics(clients, retry)
-        topics.require(settings.input_sides())
-        topics.create(settings.topics.outputs.values())
-        service = stack.enter_context(Service(settings, cluster.process, cluster.hosts, worker.views))
-        host, lane = _Host(service), None
-        worker.observers, retry.on_wait = [service.observe, *observers], host.on_wait
-        if leads:
-            lane = Lane(settings, clients, topics, retry, host, until_caught_up)
-        else:
-            threading.Thread(target=_relay_stop, args=(retry, clients, settings.name), daemon=True).start()
-        rehearse(settings)
-        sink = KafkaSink(Writer(settings, clients, topics, retry), cluster.process, len(cluster.hosts))
-        peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
-        flow = _dataflow(lane, worker, sink, cluster.process)
-        execute(flow, epoch_interval=_EPOCH, recovery_config=RecoveryConfig(Path(str(folder))), **peers)
-    return worker.views
+) -> StreamProcessor | None:
+    """Run until `retry.stop_requested` is set, and return this process's streams."""
+    faulthandler.enable()
+    gc.set_threshold(*_GC_THRESHOLDS)
+    kafka, count, own_host = Connection(settings, retry), len(cluster.hosts), cluster.hosts[cluster.process]
+    with Service(settings, cluster.process, cluster.hosts, _Incidents(kafka)) as service:
+        retry.on_wait = service.on_wait
+        load_kernels(settings)
+        # Bytewax binds its address once, and a new pod's name may take a while to appear.
+        retry.until(lambda: _resolves(own_host), f"the name {own_host} to resolve")
+        while True:
+            start = plan_start(kafka, count, until_caught_up) if cluster.process == 0 else None
+            process = Process(kafka, cluster.process, count, service, observers, start)
+            _execute(process, cluster)
+            if max(process.stops.values()) != Stop.TOPICS_CHANGED:
+                return process.worker.processor if process.worker else None
+            service.adopt(None)
+            del process

@@ -13,8 +13,12 @@ class Samples:
                 row = side.argmax()
                 self._shown[is_label] = f"stream {events.stream[row]!r} and id {events.id[row]!r}"
 
+    @property
+    def has_both(self) -> bool:
+        return len(self._shown) == 2
+
     def nothing_joins(self) -> str:
-        if len(self._shown) < 2:
+        if not self.has_both:
             return f"nothing joins: there is no valid {'label' if False in self._shown else 'prediction'}"
         return (
             f"nothing joins: a prediction has {self._shown[False]}, a label has {self._shown[True]}; "

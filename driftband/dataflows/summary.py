@@ -12,7 +12,7 @@ from driftband.schemas.notices import Reject
 
 class Summary:
     def __init__(self) -> None:
-        self._books: dict[int, Totals] = {}
+        self._totals = Totals()
         self._unreadable = self._intervals = self._rejects = 0
         self._levels: dict[float, Counter[str]] = defaultdict(Counter)
         self._alerts = Counter[str]()
@@ -20,14 +20,14 @@ class Summary:
 
     @property
     def books(self) -> Totals:
-        return sum(self._books.values(), Totals(unreadable=self._unreadable))
+        return self._totals + Totals(unreadable=self._unreadable)
 
     def count_unreadable(self, rejects: list[Reject]) -> None:
         self._unreadable += len(rejects)
         self._count_rejects(rejects)
 
     def observe(self, results: Results) -> None:
-        self._books[results.shard] = results.books
+        self._totals = results.totals
         self._intervals += sum(map(len, results.intervals))
         self._count_rejects(results.rejects)
         self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")

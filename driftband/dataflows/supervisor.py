@@ -14,6 +14,7 @@ from pathlib import Path
 
 from driftband.errors import DriftbandError, PeerLost, UserError
 
+_PROGRAM = [sys.executable, "-m", "driftband"]
 # The first worker to exit is often not the one that failed.
 _LAST_WORDS_SECONDS = 1.5
 
@@ -26,7 +27,7 @@ def _free_addresses(count: int) -> list[str]:
 
 def supervise(words: Sequence[str], count: int) -> int:
     """Run the command `words` as a cluster on loopback, and return its exit status."""
-    command = [sys.executable, "-m", "driftband", *words, "--addresses", ",".join(_free_addresses(count))]
+    command = [*_PROGRAM, *words, "--addresses", ",".join(_free_addresses(count))]
     with tempfile.TemporaryDirectory() as folder:
         # Standard output is dropped, as Bytewax prints there each attempt to reach a peer.
         workers = [

@@ -1,16 +1,16 @@
-"""The envelope of all stored state: a format version and a checksum around plain data, its arrays compressed."""
+"""Stored state: plain data as JSON, followed by its numpy arrays in numpy's own format. Reading it runs no code."""
 
-import pickle
-import zlib
+import io
+import json
+import secrets
 from typing import Any
 
 import lz4.frame
+import numpy as np
 
 from driftband.errors import UserError
 
-FORMAT = 2
-SHARDS = 8  # a power of two
-_QUICK = -8  # Bytewax copies and writes each byte several times, so even light compression pays
+FORMAT = 3
 
 
 class DamagedState(UserError):
@@ -25,29 +25,42 @@ def check_format(version: int, what: str) -> None:
         )
 
 
-def _checksum(parts: list[Any]) -> int:
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return checksum
+def encode(state: Any) -> bytes:
+    arrays: list[np.ndarray] = []
+    mark = secrets.token_hex(8)  # stands for an array; random, so that no carried field can pass for one
+
+    def set_aside(array: np.ndarray) -> dict[str, int]:
+        arrays.append(array)
+        return {mark: len(arrays) - 1}
+
+    text, file = json.dumps(state, default=set_aside, separators=(",", ":")), io.BytesIO()
+    file.write(f"{FORMAT} {mark} {len(arrays)}\n{text}\n".encode())
+    for array in arrays:
+        np.save(file, array, allow_pickle=False)
+    return file.getvalue()
 
 
-def seal(state: Any) -> dict[str, Any]:
-    buffers: list[pickle.PickleBuffer] = []
-    head = pickle.dumps(state, protocol=5, buffer_callback=buffers.append)
-    arrays = [lz4.frame.compress(buffer.raw(), compression_level=_QUICK) for buffer in buffers]
-    return {"format": FORMAT, "head": head, "arrays": arrays, "checksum": _checksum([head, *arrays])}
-
-
-def unseal(envelope: dict[str, Any], what: str) -> Any:
+def decode(data: bytes, what: str) -> Any:
+    file = io.BytesIO(data)
     try:
-        check_format(envelope["format"], what)
-        whole = _checksum([envelope["head"], *envelope["arrays"]]) == envelope["checksum"]
-    except (KeyError, TypeError):
-        whole = False
-    if not whole:
-        raise DamagedState(f"{what} is damaged: its checksum is wrong")
-    arrays = envelope["arrays"]
-    if envelope["format"] > 1:
-        arrays = (lz4.frame.decompress(array, return_bytearray=True) for array in arrays)
-    return pickle.loads(envelope["head"], buffers=arrays)
+        version, *words = file.readline().decode().split()
+        check_format(int(version), what)
+        (mark, count), text = words, file.readline()
+        arrays = [np.lib.format.read_array(file, allow_pickle=False) for _ in range(int(count))]
+        return json.loads(text, object_hook=lambda fields: arrays[fields[mark]] if mark in fields else fields)
+    except UserError:
+        raise
+    except (ValueError, EOFError, IndexError):
+        raise DamagedState(f"{what} is damaged") from None
+
+
+def pack(state: Any) -> bytes:
+    """Encoded, compressed and checksummed, for where Kafka does not do the last two."""
+    return lz4.frame.compress(encode(state), content_checksum=True)
+
+
+def unpack(data: bytes, what: str) -> Any:
+    try:
+        return decode(lz4.frame.decompress(data), what)
+    except RuntimeError:
+        raise DamagedState(f"{what} is damaged") from None

@@ -3,16 +3,14 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Mapping
 from typing import Self
 
 from driftband.errors import UserError
 from driftband.observe.live.peers import Peers, is_loopback
 from driftband.observe.live.pipeline import Pipeline
-from driftband.observe.live.process import Process
+from driftband.observe.live.process import Process, Streams
 from driftband.observe.live.server import listen
-from driftband.observe.notify import Notifier
-from driftband.operators.shard.view import ShardView
+from driftband.observe.notify import IncidentStore, Notifier
 from driftband.schemas.batches import Results
 from driftband.schemas.settings import Settings
 
@@ -22,10 +20,11 @@ _LAST_DELIVERY_SECONDS = 5
 
 
 class Service:
-    def __init__(self, settings: Settings, process: int, hosts: list[str], shards: Mapping[int, ShardView]) -> None:
-        """`hosts` has each process's host. `shards` are this process's, and may be filled in later."""
+    def __init__(self, settings: Settings, process: int, hosts: list[str], incidents: IncidentStore) -> None:
+        """`hosts` has each process's host."""
         self._settings, self._peers = settings, Peers(settings, hosts, process)
-        self._own = Process(settings, process, shards)
+        self._own = Process(settings, process, len(hosts))
+        self._incidents = incidents
         self._notifies = bool(settings.notify.alertmanager or settings.notify.webhook)
         if self._notifies and len(set(self._peers.hosts)) > 1 and is_loopback(settings.http.host):
             raise UserError(
@@ -45,7 +44,7 @@ class Service:
                 view_url = (self._settings.http.public_url or self.address.url).rstrip("/")
                 log.info("the live view is at %s", view_url)
                 if self._notifies:
-                    notifier, stop = Notifier(self._settings, pipeline, view_url), threading.Event()
+                    notifier, stop = Notifier(self._settings, pipeline, view_url, self._incidents), threading.Event()
                     thread = threading.Thread(target=notifier.run, args=(stop,), name="notify", daemon=True)
                     thread.start()
                     stack.callback(thread.join, _LAST_DELIVERY_SECONDS)
@@ -56,13 +55,21 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def adopt(self, streams: Streams | None) -> None:
+        self._own.adopt(streams)
+
     def observe(self, results: Results) -> None:
-        """Takes every batch of every shard. The empty ones of an idle pipeline are its pulse."""
+        """Takes every batch, once it is published. The empty ones of an idle pipeline are its pulse."""
         self._own.observe(results)
 
-    def on_input(self, lag: int, unreadable: int, waiting_for: str | None) -> None:
-        self._own.counters.on_input(lag, unreadable, waiting_for)
+    def on_input(self, lag: int) -> None:
+        self._own.counters.on_input(lag)
 
-    def on_snapshot(self, seconds: float) -> None:
-        self._own.counters.snapshots += 1
-        self._own.counters.snapshot_seconds += seconds
+    def on_wait(self, what: str) -> None:
+        self._own.counters.on_wait(what)
+
+    def on_snapshot(self, seconds: float, size: int) -> None:
+        counters = self._own.counters
+        counters.snapshots += 1
+        counters.snapshot_seconds += seconds
+        counters.snapshot_bytes += size

@@ -1,7 +1,5 @@
 """Arrays with one row for each stream, series or waiting record, which grow as those arrive."""
 
-from typing import Any
-
 import numpy as np
 
 
@@ -20,9 +18,9 @@ def grown(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
 class Pool:
     """Hands out row numbers, the most recently returned first, so that the rows in use stay few and cached."""
 
-    def __init__(self, snapshot: dict[str, Any] | None = None) -> None:
-        self.size: int = snapshot["size"] if snapshot else 0  # every row in use is below this
-        self._free = snapshot["free"] if snapshot else np.empty(0, np.int32)
+    def __init__(self) -> None:
+        self.size = 0  # every row in use is below this
+        self._free = np.empty(0, np.int32)
         self._top = 0
 
     def peek(self, count: int) -> np.ndarray:
@@ -45,5 +43,17 @@ class Pool:
         self._free[self._top - len(rows) : self._top] = rows
         self._top -= len(rows)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"size": self.size, "free": self._free[self._top :].copy()}
+
+def places(rows: np.ndarray, size: int) -> np.ndarray:
+    """For each number below `size`, where it stands in `rows`, or -1."""
+    found = np.full(size, -1, np.int32)
+    found[rows] = np.arange(len(rows))
+    return found
+
+
+def with_fields(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Records stored by an earlier release, as `dtype`. Fields that they lack are zero."""
+    found = np.zeros(records.shape, dtype)
+    for name in set(records.dtype.names or ()) & set(dtype.names or ()):
+        found[name] = records[name]
+    return found

@@ -1,4 +1,4 @@
-"""Turns the items of a user's dataflow into work for the shards."""
+"""Turns the items of a user's dataflow into work for each group of streams."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.formats.decoding import Decoder
-from driftband.formats.stored import SHARDS
-from driftband.operators.shard import route
+from driftband.operators.key_groups import GROUP_KEYS
+from driftband.operators.processor import route
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
@@ -16,7 +16,6 @@ Arrival = tuple[bool, list[Any]]  # whether they came as labels, and the items
 
 
 class Work(NamedTuple):
-    shard: int
     events: Events
     clock: Clock | None
     rejects: list[Reject]
@@ -32,7 +31,7 @@ class Arrivals:
     def __init__(self, settings: Settings) -> None:
         self._decoders = Decoder(settings, ["predictions"]), Decoder(settings, ["labels"])
 
-    def split(self, rounds: list[list[Arrival]]) -> Iterator[Work]:
+    def split(self, rounds: list[list[Arrival]]) -> Iterator[tuple[str, Work]]:
         """A round is what arrived together. Only within one is the order by time, so gathering changes nothing."""
         sides, clocks, rejects = (_Plain([], [], []), _Plain([], [], [])), [], []
         batches = [(Events.empty(), np.empty(0, int))]
@@ -61,8 +60,8 @@ class Arrivals:
 
         events = Events.concat([events for events, _ in batches])
         order = np.lexsort((~events.is_label, events.ts, np.concatenate([numbers for _, numbers in batches])))
-        # An empty round is the wake-up, and a clock is for everyone.
-        parts = dict.fromkeys(range(SHARDS if clocks or [] in rounds else bool(rejects)), Events.empty())
         clock = clocks[-1]._replace(resumed=any(clock.resumed for clock in clocks)) if clocks else None
-        for shard, part in (parts | dict(route(events, order))).items():
-            yield Work(shard, part, clock, [] if shard else rejects)
+        for key, part in zip(GROUP_KEYS, route(events.take(order), len(GROUP_KEYS)), strict=True):
+            if len(part) or clock or rejects:
+                yield key, Work(part, clock, rejects)
+                rejects = []

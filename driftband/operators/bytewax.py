@@ -1,6 +1,7 @@
 """The operator to put in your own Bytewax dataflow."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,12 +11,16 @@ from bytewax.dataflow import Stream, operator
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
 from driftband.formats.encoding import plain_events
-from driftband.formats.stored import SHARDS, seal, unseal
+from driftband.formats.stored import pack, unpack
+from driftband.formats.stored_v2 import unseal
 from driftband.operators.arrivals import Arrival, Arrivals, Work
-from driftband.operators.shard import SHARD_KEYS, Shard
-from driftband.schemas.batches import Results
+from driftband.operators.key_groups import GROUP_KEYS, SHARD_KEYS
+from driftband.operators.processor import StreamProcessor
+from driftband.operators.processor.migration import from_format_2
+from driftband.schemas.batches import Events, Results
 from driftband.schemas.settings import Settings
 
+_STORE = "the recovery store"
 # A batch costs about a millisecond however small it is, so a quick trickle of items is gathered first.
 _GATHER_ITEMS, _GATHER_TIME = 32_768, timedelta(milliseconds=10)
 
@@ -31,17 +36,21 @@ class Calibrated:
 
 
 class _WakeUp(DynamicSource[Any]):
-    """Touches every key at every start.
+    """Makes each worker's processor, and touches every key, at every start.
 
     After a crash Bytewax may keep a snapshot from an epoch that never completed. Unless that key is written again
     at once, a later restart loads it beside older offsets and applies input twice.
     """
 
-    local_key = SHARD_KEYS[0]
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # By thread, since Bytewax may run several workers in a process.
+        self.workers: dict[int, _Worker] = {}
 
     def build(self, step_id: str, worker_index: int, worker_count: int) -> StatelessSourcePartition[Any]:
-        self.local_key = SHARD_KEYS[worker_index % SHARDS]
-        return _Once([(key, None) for key in SHARD_KEYS] if worker_index == 0 else [])
+        keys = SHARD_KEYS if worker_count <= len(SHARD_KEYS) else GROUP_KEYS
+        self.workers[threading.get_ident()] = _Worker(self._settings, worker_count, keys[worker_index % len(keys)])
+        return _Once([(key, None) for key in SHARD_KEYS + GROUP_KEYS] if worker_index == 0 else [])
 
 
 class _Once(StatelessSourcePartition[Any]):
@@ -60,8 +69,6 @@ class _Gather(op.StatefulBatchLogic[Arrival | None, list[list[Arrival]], Any]):
     def on_batch(self, values: list[Arrival | None]) -> tuple[Iterable[list[list[Arrival]]], bool]:
         self._rounds.append([arrival for arrival in values if arrival])
         self._items += sum(len(items) for _, items in self._rounds[-1])
-        if None in values:
-            self._rounds.append([])
         if self._items >= _GATHER_ITEMS or None in values:
             return self.on_notify()
         self._due = self._due or datetime.now(UTC) + _GATHER_TIME
@@ -80,22 +87,77 @@ class _Gather(op.StatefulBatchLogic[Arrival | None, list[list[Arrival]], Any]):
         return list(self._rounds)
 
 
-class _StoredShard(op.StatefulBatchLogic[Work, Results, Any]):
-    def __init__(self, settings: Settings, stored: Any) -> None:
-        self._settings, self._shard = settings, None
-        if stored is not None:
-            index, snapshot = unseal(stored, "the recovery store")
-            self._shard = Shard(index, settings, snapshot)
+class _Shard(op.StatefulBatchLogic[str, Any, Any]):
+    """Hands the streams of a shard in format 2, if there is one, to their groups. Each hears from it at every start."""
 
-    def on_batch(self, values: list[Work]) -> tuple[Iterable[Results], bool]:
-        self._shard = shard = self._shard or Shard(values[0].shard, self._settings)
-        results = [shard.process(work.events, work.clock) for work in values]
-        for found, work in zip(results, values, strict=True):
-            found.rejects += work.rejects
-        return results, self.RETAIN
+    def __init__(self, stored: Any) -> None:
+        self._stored = stored
+
+    def on_batch(self, values: list[str]) -> tuple[Iterable[Any], bool]:
+        state = self._stored and from_format_2(unseal(self._stored, _STORE)[1])
+        groups = range(SHARD_KEYS.index(values[0]), len(GROUP_KEYS), len(SHARD_KEYS))
+        return [(GROUP_KEYS[number], (number, state)) for number in groups], self.DISCARD
 
     def snapshot(self) -> Any:
-        return self._shard and seal((self._shard.index, self._shard.snapshot()))
+        return self._stored
+
+
+class _Worker:
+    """One worker's processor. Its groups leave their work here, so that a batch's fixed cost is paid once."""
+
+    def __init__(self, settings: Settings, workers: int, key: str) -> None:
+        self.key = key  # one that Bytewax sends to this worker
+        self.processor = StreamProcessor(settings, workers)
+        self.work: list[Work] = []
+        self._results: list[Results] = []
+
+    def catch_up(self) -> None:
+        if work := self.work:
+            clocks = [each.clock for each in work if each.clock]
+            clock = clocks[-1]._replace(resumed=any(clock.resumed for clock in clocks)) if clocks else None
+            self._results.append(self.processor.process(Events.concat([each.events for each in work]), clock))
+            self._results[-1].rejects += [reject for each in work for reject in each.rejects]
+            self.work = []
+
+    def results(self) -> list[Results]:
+        self.catch_up()
+        results, self._results = self._results, []
+        return results
+
+
+class _Group(op.StatefulBatchLogic[Any, None, Any]):
+    """A group of streams, as Bytewax stores it and moves it between workers."""
+
+    def __init__(self, worker: _Worker, stored: tuple[int, bytes] | None) -> None:
+        self._worker, self._started = worker, False
+        self._early: list[Work] = []  # what came before the word from its shard
+        if stored:
+            self._number = stored[0]
+            self._restore(*unpack(stored[1], _STORE))
+
+    def on_batch(self, values: list[Any]) -> tuple[Iterable[None], bool]:
+        for value in values:
+            if isinstance(value, Work):
+                self._early.append(value)
+            else:
+                self._number, migrated = value
+                self._started = True
+                if migrated:
+                    self._restore(*migrated)
+        if self._started:
+            self._worker.work += self._early
+            self._early = []
+        return [None], self.RETAIN
+
+    def _restore(self, header: dict[str, Any], pieces: list[dict[str, Any]]) -> None:
+        for piece in pieces:
+            self._worker.processor.restore(piece, header, self._number, len(GROUP_KEYS))
+
+    def snapshot(self) -> Any:
+        self._worker.catch_up()
+        processor = self._worker.processor
+        pieces = list(processor.snapshot(processor.slots(self._number, len(GROUP_KEYS))))
+        return self._number, pack([processor.header(), pieces])
 
 
 @operator
@@ -111,11 +173,11 @@ def calibrate(
     Intervals and outcomes come out as dicts, or as column batches with `batches=True`. Alerts and rejects are
     dicts either way. State takes part in Bytewax's recovery.
     """
-    chosen, wake_up = settings or Settings(), _WakeUp()
-    arrivals = Arrivals(chosen)
+    chosen = settings or Settings()
+    arrivals, wake_up = Arrivals(chosen), _WakeUp(chosen)
 
-    def keyed_work(gathered: tuple[str, list[list[Arrival]]]) -> Iterator[tuple[str, Work]]:
-        return ((SHARD_KEYS[work.shard], work) for work in arrivals.split(gathered[1]))
+    def worker() -> _Worker:
+        return wake_up.workers[threading.get_ident()]
 
     def columns(found: list[Any]) -> list[Any]:
         return found if batches else [event for batch in found for event in plain_events(batch)]
@@ -123,17 +185,22 @@ def calibrate(
     def notices(found: list[Any]) -> list[Any]:
         return [notice.model_dump(exclude_none=True) for notice in found]
 
+    # The names of the stateful steps are part of the state format.
+    started = op.input("wake_up", predictions.flow(), wake_up)
     merged = op.merge(
         "merge",
-        op.flat_map_batch("predictions", predictions, lambda items: [(wake_up.local_key, (False, items))]),
-        op.flat_map_batch("labels", labels, lambda items: [(wake_up.local_key, (True, items))]),
-        op.input("wake_up", predictions.flow(), wake_up),
+        op.flat_map_batch("predictions", predictions, lambda items: [(worker().key, (False, items))]),
+        op.flat_map_batch("labels", labels, lambda items: [(worker().key, (True, items))]),
+        started,
     )
-    work = op.flat_map("route", op.stateful_batch("gather", merged, _Gather), keyed_work)
-    results = op.stateful_batch("shards", work, lambda stored: _StoredShard(chosen, stored))
+    work = op.flat_map("route", op.stateful_batch("gather", merged, _Gather), lambda keyed: arrivals.split(keyed[1]))
+    shards = op.flat_map("old_keys", started, lambda keyed: [(keyed[0], keyed[0])] * (keyed[0] in SHARD_KEYS))
+    migrated = op.key_rm("migrate", op.stateful_batch("shards", shards, _Shard))
+    groups = op.stateful_batch("groups", op.merge("work", migrated, work), lambda stored: _Group(worker(), stored))
+    results = op.flat_map_batch("process", groups, lambda _: worker().results())
     return Calibrated(
-        op.flat_map("intervals", results, lambda keyed: columns(keyed[1].intervals)),
-        op.flat_map("outcomes", results, lambda keyed: columns(keyed[1].chosen_outcomes(chosen.outcomes))),
-        op.flat_map("alerts", results, lambda keyed: notices(keyed[1].alerts)),
-        op.flat_map("rejects", results, lambda keyed: notices(keyed[1].rejects)),
+        op.flat_map("intervals", results, lambda found: columns(found.intervals)),
+        op.flat_map("outcomes", results, lambda found: columns(found.chosen_outcomes(chosen.outcomes))),
+        op.flat_map("alerts", results, lambda found: notices(found.alerts)),
+        op.flat_map("rejects", results, lambda found: notices(found.rejects)),
     )

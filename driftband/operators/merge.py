@@ -1,98 +1,90 @@
-"""Merges inputs that are each in time order, giving the same order however they arrive in chunks.
+"""Puts the rows of several inputs in time order, holding back those that an unread row might precede.
 
-The *frontier* is the time that the slowest unfinished input has reached; only rows before it are released. Each time
-is checked against its neighbours, so one wild timestamp neither stalls its input nor drags other rows along.
+The caller gives a *watermark*, a time that every unfinished input has passed. With inputs in time order that is all it
+takes. Where devices with different clocks share an input, the watermark trails the slowest of them, and the rows of
+the others pile up. Each stream is then merged by its own clock: a row goes once the stream's other side has passed it.
 """
 
-from collections import deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from driftband.schemas.batches import Events
-from driftband.schemas.columns import NO_TIME
+from driftband.schemas.batches import Events, Source
+from driftband.schemas.columns import NO_TIME, objects
+from driftband.schemas.texts import Texts
 
-# An input holding this many rows need not be read further for the merge to go on.
-ENOUGH = 4_096
-
-
-class _Chunk(NamedTuple):
-    events: Events
-    places: np.ndarray  # ascending; where each row is in its input
-    due: np.ndarray
-    earliest: int
-
-
-class Backlog:
-    """The rows read from one input and not yet released."""
-
-    def __init__(self) -> None:
-        self.at_end = False
-        self.rows = 0
-        self.reached = NO_TIME
-        self._last_two = [NO_TIME, NO_TIME]
-        self._chunks: deque[_Chunk] = deque()
-
-    def push(self, events: Events, places: np.ndarray) -> None:
-        if not len(events):
-            return
-        times = np.concatenate([self._last_two, events.ts])
-        # A row earlier than both rows before it waits for its predecessor.
-        due = np.where(events.ts < times[:-2], np.maximum(events.ts, times[1:-1]), events.ts)
-        self._last_two = times[-2:].tolist()
-        self.reached = min(self._last_two)
-        self._chunks.append(_Chunk(events, places, due, int(due.min())))
-        self.rows += len(events)
-
-    @property
-    def next_place(self) -> int | None:
-        return int(self._chunks[0].places[0]) if self._chunks else None
-
-    def rows_before_time(self, time: int) -> int:
-        rows = self.rows
-        for chunk in reversed(self._chunks):
-            rows -= len(chunk.due)
-            if chunk.earliest < time and len(early := np.flatnonzero(chunk.due < time)):
-                return rows + int(early[-1]) + 1
-        return 0
-
-    def rows_before_place(self, place: int) -> int:
-        return sum(int(chunk.places.searchsorted(place)) for chunk in self._chunks)
-
-    def pop(self, rows: int) -> list[Events]:
-        self.rows -= rows
-        popped = []
-        while rows:
-            events, places, due, earliest = self._chunks.popleft()
-            if rows < len(due):
-                self._chunks.appendleft(_Chunk(events.take(slice(rows, None)), places[rows:], due[rows:], earliest))
-                events = events.take(slice(rows))
-            popped.append(events)
-            rows -= len(events)
-        return popped
-
-
-def releasable(backlogs: Sequence[Backlog]) -> list[int]:
-    """How many rows of each backlog may go. At equal times an earlier backlog goes first, so list labels first."""
-    unfinished = [(backlog.reached, rank) for rank, backlog in enumerate(backlogs) if not backlog.at_end]
-    if not unfinished:
-        return [backlog.rows for backlog in backlogs]
-    frontier, slowest = min(unfinished)
-    counts = [backlog.rows_before_time(frontier) for backlog in backlogs]
-    if backlogs[slowest].rows - counts[slowest] >= ENOUGH:
-        # A long run of equal or disordered times must not fill the memory.
-        counts[:slowest] = [backlog.rows_before_time(frontier + 1) for backlog in backlogs[:slowest]]
-        counts[slowest] = backlogs[slowest].rows - 1
-    return counts
-
-
-def release(backlogs: Sequence[Backlog], counts: Sequence[int]) -> Events:
-    """Input by input: `time_order` completes the merge."""
-    batches = [events for backlog, count in zip(backlogs, counts, strict=True) for events in backlog.pop(count)]
-    return Events.concat(batches) if batches else Events.empty()
+FOREVER = np.iinfo(np.int64).max  # the watermark when every input is at its end
+ROWS_HELD = 500_000  # beyond this the oldest half goes, but for labels, which may fill twice as much
 
 
 def time_order(events: Events) -> np.ndarray:
     """At equal times labels go first, and otherwise the order is kept."""
     return np.lexsort((~events.is_label, events.ts))
+
+
+class Merge:
+    def __init__(self) -> None:
+        self._held: list[Events] = []  # in order of arrival
+        self._rows, self._earliest = 0, FOREVER
+        self.wants_predictions = False  # labels that are ahead of their predictions take up much of the room
+
+    def add(self, events: Events) -> None:
+        if len(events):
+            self._held.append(events)
+            self._rows, self._earliest = self._rows + len(events), min(self._earliest, int(events.ts.min()))
+
+    def has_due(self, watermark: int) -> bool:
+        return self._earliest < watermark
+
+    def release(self, watermark: int, limit: int = ROWS_HELD) -> tuple[Events, bool]:
+        """The rows that are due, and whether each is known to be in its place."""
+        if not self.has_due(watermark) and self._rows <= limit:
+            return Events.empty(), True
+        events, in_order = self.held(), True
+        due, self.wants_predictions = events.ts < watermark, False
+        if len(due) - np.count_nonzero(due) > limit:
+            in_order = self._make_room(events, due, limit)
+        self._held, self._rows, self._earliest = [], 0, FOREVER
+        order = time_order(events)
+        if not due.all():
+            self.add(events.take(np.flatnonzero(~due)))
+            order = order[due[order]]
+        return events.take(order), in_order
+
+    def held(self) -> Events:
+        return Events.concat(self._held) if self._held else Events.empty()
+
+    def _make_room(self, events: Events, due: np.ndarray, limit: int) -> bool:
+        """Mark more rows as due. A prediction let go early only uses fewer labels; a label let go early looks ahead."""
+        names, stream = events.stream.distinct()
+        is_label, ts, age = events.is_label, events.ts, np.cumsum(~due[::-1])[::-1]
+        side = is_label.astype(np.intp)
+        reached = np.full((len(names), 2), NO_TIME)
+        reached[stream, side] = ts  # the last to arrive, so that one wild time is soon forgotten
+        other = reached[stream, 1 - side]
+        passed = np.where(is_label, other >= ts, other > ts)
+        chosen = ~due & (age > limit // 2)
+        kept = chosen & is_label & ~passed & (age <= 2 * limit)
+        chosen &= ~kept
+        # A stream with no prediction in sight may never have one. It must not drive the others' ahead of their labels.
+        pressing = kept if passed[chosen & ~is_label].all() else kept & (other != NO_TIME)
+        self.wants_predictions = bool(np.count_nonzero(pressing) > limit // 4)
+        # Whatever precedes a chosen row in its stream goes with it, or a label would be learnt before it.
+        latest = np.full(len(names), NO_TIME)
+        leading = chosen & (passed | ~is_label) & (ts <= reached[stream, side])
+        np.maximum.at(latest, stream[leading], ts[leading])
+        due |= chosen | (ts < latest[stream]) | (is_label & (ts == latest[stream]))
+        return bool(passed[chosen].all())
+
+
+def as_stored(events: Events) -> dict[str, Any]:
+    return {
+        name: c.tolist() if isinstance(c, Texts) or c.dtype == object else c for name, c in events.columns().items()
+    }
+
+
+def from_stored(columns: dict[str, Any]) -> Events:
+    if "source" in columns:
+        columns = columns | {"source": [Source(*source) for source in columns["source"]]}
+    arrays: dict[str, Any] = {name: objects(c) if isinstance(c, list) else c for name, c in columns.items()}
+    return Events(**arrays)

@@ -165,10 +165,9 @@ class Totals:
 
 @dataclass(slots=True)
 class Results:
-    """All that one shard made of one batch. A stream's rows are in order. `outcomes` holds hits too."""
+    """All that was made of one batch. A stream's rows are in order. `outcomes` holds hits too."""
 
-    shard: int
-    books: Totals
+    totals: Totals
     intervals: list[Intervals] = field(default_factory=list)
     outcomes: list[Outcomes] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)

@@ -8,6 +8,7 @@ from driftband.operators.forecast import Forecaster
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings
+from driftband.schemas.texts import Texts
 from tests.forecast import naive
 
 SECOND = 10**9
@@ -145,6 +146,7 @@ def test_the_seasonal_model_needs_its_season():
 def test_a_reading_sent_again_is_paired_as_before_and_not_learnt(cuts):
     events = readings([1, 2, 2, 3, 4, 1, 5, 6])
     events.id, events.id_given = objects("abbcdaab"), np.array([1, 1, 1, 0, 1, 1, 0, 1], bool)
+    events.ts = events.ts[[0, 1, 1, 3, 4, 0, 6, 1]]
     forecaster, parts = Forecaster(settings()), []
     forecaster.open(np.arange(1))
     for rows in np.split(np.arange(8), cuts):
@@ -153,6 +155,14 @@ def test_a_reading_sent_again_is_paired_as_before_and_not_learnt(cuts):
     made = Events.concat(parts)
     assert made.pair[made.is_label].tolist() == [1, 2, 2, 3, 4, 1, 5, 2]
     assert made.value[~made.is_label].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_a_reading_that_uses_an_id_again_at_a_new_time_is_learnt():
+    events, forecaster = readings([1, 2, 3]), Forecaster(settings())
+    events.id, events.id_given = Texts.of(list("aba")), np.ones(3, bool)
+    forecaster.open(np.arange(1))
+    made, _ = forecaster.expand(events, np.zeros(3, int))
+    assert made.value[~made.is_label].tolist() == [1, 2, 3]
 
 
 def test_predictions_made_at_one_time_have_distinct_ids():

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from driftband.formats.encoding import plain_events
-from driftband.formats.stored import SHARDS, seal, unseal
-from driftband.operators.shard import Shard, route
+from driftband.formats.stored import decode, encode
+from driftband.operators.processor import StreamProcessor, route
 from driftband.schemas.batches import Events, Totals
-from driftband.schemas.columns import objects
+from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings import parse_settings
 
 START_MS = 1_700_000_000_000
@@ -38,40 +38,64 @@ def batch(records):
         ts=(START_MS + column("ms", np.int64)) * 1_000_000,
         value=column("value", float),
         position=np.arange(len(records)),
+        ts_from_kafka=column("ts_from_kafka", bool),
+        target_ts=np.array([(START_MS + r["target"]) * 1_000_000 if "target" in r else NO_TIME for r in records]),
         **{name: column(name) for name in ("model", "horizon", "classes", "probs", "carried")},
     )
 
 
 class Plain:
-    def __init__(self, **table):
+    def __init__(self, workers=1, **table):
         self.table = {"method": {"name": "aci", "step": 0.1, "warmup": 0}} | table
-        self.shards = [Shard(index, parse_settings(self.table)) for index in range(SHARDS)]
+        self.processors = [StreamProcessor(parse_settings(self.table)) for _ in range(workers)]
+        self.stored = [[] for _ in self.processors]
         self.intervals, self.outcomes, self.alerts, self.rejects = [], [], [], []
 
     def feed(self, records, size=None, clock=None):
         size = size or len(records)
         for start in range(0, len(records), size):
-            for index, part in route(batch(records[start : start + size])):
-                results = self.shards[index].process(part, clock)
+            parts = route(batch(records[start : start + size]), len(self.processors))
+            for processor, part in zip(self.processors, parts, strict=True):
+                results = processor.process(part, clock)
                 self.intervals += [event for found in results.intervals for event in plain_events(found)]
                 self.outcomes += [event for found in results.outcomes for event in plain_events(found)]
                 self.alerts += results.alerts
                 self.rejects += results.rejects
         return self
 
-    def restart(self, **changes):
-        settings = parse_settings(self.table | changes)
-        self.shards = [Shard(s.index, settings, unseal(seal(s.snapshot()), "the test")) for s in self.shards]
-        self.table |= changes
+    def store(self):
+        """Add what has changed to each processor's snapshots."""
+        for processor, chain in zip(self.processors, self.stored, strict=True):
+            slots, gone = processor.changed()
+            chain.append(encode([gone, list(processor.snapshot(slots))]))
+            processor.mark_stored()
+        return self
+
+    def restart(self, workers=None, **changes):
+        count, headers = workers or len(self.processors), [encode(p.header()) for p in self.store().processors]
+        processors = [StreamProcessor(parse_settings(self.table | changes)) for _ in range(count)]
+        for number, processor in enumerate(processors):
+            for old, header in enumerate(decode(header, "the test") for header in headers):
+                if old % count == number:
+                    (processor.add_totals if workers else processor.restore_header)(header)
+                for gone, pieces in (decode(snapshot, "the test") for snapshot in self.stored[old]):
+                    processor.remove(gone)
+                    for piece in pieces:
+                        processor.restore(piece, header, number, count)
+        self.processors, self.stored, self.table = processors, [[] for _ in processors], self.table | changes
         return self
 
     @property
     def books(self):
-        return sum((shard.books() for shard in self.shards), Totals())
+        return sum((processor.totals() for processor in self.processors), Totals())
 
     @property
     def streams(self):
-        return {name for shard in self.shards for name in shard.stream_stats().stream}
+        return {name for processor in self.processors for name in processor.stream_stats().stream}
+
+    @property
+    def size(self):
+        return sum(len(encode(list(processor.snapshot(processor.slots())))) for processor in self.processors)
 
 
 def by_series(events):

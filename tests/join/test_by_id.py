@@ -11,12 +11,12 @@ def messy_traffic(seed, size=1_500):
     rng, records = random.Random(seed), []
     for step in range(size):
         id = None if rng.random() < 0.3 else step // 12 + rng.randrange(8)
-        stream = f"s{rng.randrange(3)}"
+        stream, ms = f"s{rng.randrange(3)}", step // 25 if id is None else id
         if rng.random() < 0.6:
             variant = rng.choice([{}, {"model": "a"}, {"model": "a", "horizon": 2}])
-            records.append(prediction(id, step // 25, rng.random(), stream, **variant))
+            records.append(prediction(id, ms, rng.random(), stream, **variant))
         else:
-            records.append(label(id, step // 25, rng.gauss(0, 1), stream))
+            records.append(label(id, ms, rng.gauss(0, 1), stream))
     return records
 
 
@@ -63,7 +63,11 @@ def test_the_kernel_equals_its_naive_twin(seed):
 def test_batch_sizes_and_restarts_change_nothing(join):
     records = messy_traffic(7, size=600)
     whole, single = Plain(join=join).feed(records), Plain(join=join).feed(records, size=1)
-    restarted = Plain(join=join).feed(records[:301], size=50).restart().feed(records[301:])
+    restarted = Plain(join=join)
+    for start in range(0, 600, 50):
+        restarted.feed(records[start : start + 50]).store()
+        if start % 200 == 100:
+            restarted.restart()
     for other in (single, restarted):
         assert by_series(other.intervals) == by_series(whole.intervals)
         assert by_series(other.outcomes) == by_series(whole.outcomes)
@@ -115,3 +119,47 @@ def test_class_labels_and_carried_fields_survive_a_restart():
     run.feed([prediction(1, 1, float("nan"), probs=probs), label(2, 2, float("nan"), classes="cat")])
     assert [(e["id"], e["label"]) for e in run.outcomes] == [("1", "dog"), ("2", "cat")]
     assert "'site': 'x'" in str(run.outcomes[1])
+
+
+def test_the_number_of_workers_changes_nothing_and_may_change():
+    records = [record | {"stream": f"{record['stream']}-{n % 7}"} for n, record in enumerate(messy_traffic(5, 3_000))]
+    one, several = Plain().feed(records), Plain(workers=3)
+    for start, workers in zip(range(0, 3_000, 600), (1, 12, 2, 5, 3), strict=True):
+        several.feed(records[start : start + 600]).restart(workers)
+    assert by_series(several.intervals) == by_series(one.intervals)
+    assert by_series(several.outcomes) == by_series(one.outcomes)
+    assert several.books == one.books
+
+
+@pytest.mark.parametrize("period", [1, 7])
+@pytest.mark.parametrize("label_first", [False, True])
+@pytest.mark.parametrize("label_ms", [0, 5, 10])
+def test_a_device_that_uses_its_ids_again_is_joined_anew_and_true_repeats_are_not(period, label_first, label_ms):
+    records = []
+    for n in range(40):
+        made = [prediction(n % period, 10 * n, n, model=model) for model in "ab"]
+        truth = [label(n % period, 10 * n + label_ms, n)]
+        records += (truth + made if label_first else made + truth) * 2
+    run = Plain().feed(records)
+    assert sorted((e["value"], e["label"]) for e in run.outcomes) == sorted([(n, n) for n in range(40)] * 2)
+    assert (run.books.predictions_duplicate, run.books.labels_duplicate, run.books.labels_matched) == (80, 40, 40)
+
+
+def test_a_reused_id_replaces_a_prediction_that_still_waits_and_says_so():
+    run = Plain().feed([prediction(1, 0, 1.0), prediction(1, 10, 2.0), prediction(1, 0, 1.0), label(1, 11)])
+    assert [e["value"] for e in run.intervals] == [1.0, 2.0]
+    assert [e["value"] for e in run.outcomes] == [2.0]
+    assert ["used again" in reject.reason for reject in run.rejects] == [True]
+
+
+@pytest.mark.parametrize("join", [{}, {"by": "next"}])
+@pytest.mark.parametrize(
+    ("first", "same", "new"),
+    [
+        ({"target": 50}, {"target": 50, "value": 9.0}, {"target": 70}),
+        ({"ts_from_kafka": True}, {"ts_from_kafka": True}, {"ts_from_kafka": True, "value": 9.0}),
+    ],
+)
+def test_a_later_time_alone_makes_no_new_record_of_one_with_a_target_or_kafkas_time(join, first, same, new):
+    run = Plain(join=join).feed([prediction(1, 0, **first), prediction(1, 10, **same), prediction(1, 20, **new)])
+    assert [e["ts"] - START_MS for e in run.intervals] == [0, 20]

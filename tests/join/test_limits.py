@@ -1,10 +1,15 @@
-import pickle
+import pytest
 
+from driftband.schemas.batches import Clock
 from tests.join.records import DAY_MS, Plain, label, prediction
 
 
 def pairs(stream, ms, id=0):
     return [prediction(id, ms, stream=stream), label(id, ms, stream=stream)]
+
+
+def on(day):
+    return Clock(day * DAY_MS * 1_000_000, live=True)
 
 
 def test_a_busy_stream_never_pushes_out_a_slow_one():
@@ -47,18 +52,18 @@ def test_state_levels_off_under_ever_new_names_and_spares_a_slow_stream():
     for wave in range(12):
         run.feed(pairs("slow", wave, id=wave + 1))
         run.feed([record for n in range(1_000) for record in pairs(f"once-{wave}-{n}", wave)])
-        sizes.append(sum(len(pickle.dumps(shard.snapshot())) for shard in run.shards))
+        sizes.append(run.size)
     assert sizes[-1] < 1.1 * sizes[5]
     assert run.books.streams < 2_000 < run.books.streams_evicted
-    assert max(shard.stream_stats().matched.max() for shard in run.shards) == 13
+    assert run.processors[0].stream_stats().matched.max() == 13
 
 
 def test_idle_streams_go_but_weekly_and_waiting_ones_stay():
     run = Plain(state={"max_streams": 800})
-    run.feed([*pairs("gone", 0), prediction(0, 0, stream="waiting")])
+    run.feed([*pairs("gone", 0), prediction(0, 0, stream="waiting")], clock=on(0))
     for day in range(1, 120):
         names = [f"daily-{n}" for n in range(100)] + ["weekly"] * (day % 7 == 0)
-        run.feed([record for name in names for record in pairs(name, day * DAY_MS, id=day)])
+        run.feed([record for name in names for record in pairs(name, day * DAY_MS, id=day)], clock=on(day))
     assert run.books.streams_evicted == 1
     assert {"weekly", "waiting"} <= run.streams
     assert "gone" not in run.streams
@@ -67,7 +72,7 @@ def test_idle_streams_go_but_weekly_and_waiting_ones_stay():
 def test_a_pause_in_all_input_evicts_nobody():
     run = Plain(state={"max_streams": 2_400})
     for day in (0, 1, 400, 401):
-        run.feed([record for n in range(2_000) for record in pairs(f"s{n}", day * DAY_MS, id=day)])
+        run.feed([record for n in range(2_000) for record in pairs(f"s{n}", day * DAY_MS, id=day)], clock=on(day))
     assert run.books.streams_evicted == 0
 
 
@@ -76,6 +81,46 @@ def test_a_living_stream_lets_go_of_its_old_models():
     for wave in range(6):
         ids = range(wave * 300, wave * 300 + 300)
         run.feed([r for n in ids for r in (prediction(n, n, model=f"v{n}"), label(n, n))])
-        sizes.append(sum(len(pickle.dumps(shard.snapshot())) for shard in run.shards))
+        sizes.append(run.size)
     assert sizes[-1] < 1.2 * sizes[1]
     assert run.books.predictions_matched == 1_800
+
+
+def test_new_streams_cost_a_long_queue_nothing_below_the_limit():
+    run = Plain(join={"max_waiting": 1_000}).feed([prediction(n, n) for n in range(900)])
+    assert not run.feed([prediction(0, 900, stream=f"new-{n}") for n in range(100)]).rejects
+
+
+@pytest.mark.parametrize("junk", [prediction, label])
+def test_a_flood_of_names_costs_an_established_stream_nothing_even_at_the_limits(junk):
+    run = Plain(join={"max_waiting": 1_000}, state={"max_streams": 800})
+    run.feed([record for n in range(20) for record in pairs("honest", n, id=n)])
+    run.feed([prediction(n, n, stream="honest") for n in range(20, 320)])
+    run.feed([junk(0, 400, stream=f"junk-{n}") for n in range(20_000)])
+    assert run.books.streams_evicted > 19_000
+    run.feed([label(n, 500, stream="honest") for n in range(20, 320)])
+    assert len(run.outcomes) == 320
+
+
+def test_a_flood_of_names_is_shed_before_an_established_queue():
+    run = Plain(join={"max_waiting": 1_000}).feed([record for n in range(2) for record in pairs("honest", n, id=n)])
+    run.feed([prediction(n, n, stream="honest") for n in range(2, 402)])
+    run.feed([prediction(0, 500, stream=f"junk-{n}") for n in range(5_000)])
+    assert run.rejects and "honest" not in {reject.stream for reject in run.rejects}
+
+
+@pytest.mark.parametrize("step", [DAY_MS, -DAY_MS])
+def test_one_devices_clock_neither_evicts_nor_expires_its_neighbours(step):
+    run = Plain(state={"max_streams": 800}, join={"timeout": "1h"})
+    run.feed([*pairs("idle", 0), prediction(0, 0, stream="waiting")], clock=on(0))
+    run.feed([record for n in range(2_000) for record in pairs("upload", n * step, id=n)], clock=on(0))
+    assert not run.rejects and {"idle", "waiting"} <= run.streams
+
+
+def test_a_quiet_streams_records_expire_by_the_wall_clock():
+    run = Plain(join={"timeout": "36h"})
+    run.feed([prediction(0, 0, stream="quiet")], clock=on(0))
+    for day in (1, 2, 3):
+        assert not run.rejects
+        run.feed(pairs("busy", 0, id=day), clock=on(day))
+    assert [(reject.stream, reject.ids) for reject in run.rejects] == [("quiet", ["0"])]

@@ -13,7 +13,9 @@ from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
 
 import driftband
 from driftband.formats.decoding import Decoder
-from driftband.operators.shard import SHARD_KEYS
+from driftband.operators.key_groups import GROUP_KEYS, SHARD_KEYS
+from driftband.operators.merge import time_order
+from driftband.schemas.batches import Events
 from tests.pipeline.rig import canonical, traffic
 
 SETTINGS = driftband.Settings(outcomes="all")
@@ -75,19 +77,42 @@ def test_state_survives_a_stop_and_an_abort(tmp_path):
     assert set(canonical(event for run in runs for event in run)) == set(canonical(expected))
 
 
-@pytest.mark.parametrize("workers", [2, 3, 8])
-def test_shard_keys_land_on_workers_in_turn(workers):
+def on_workers(count, folder):
+    return lambda flow: cluster_main(flow, [], 0, worker_count_per_proc=count, recovery_config=RecoveryConfig(folder))
+
+
+def as_one_input(sides, stops=()):
+    """Both sides as batches on one input, so that their order does not depend on the workers."""
+    events = Events.concat([Decoder(SETTINGS, [side]).from_objects(items)[0] for side, items in sides.items()])
+    items = events.take(time_order(events)).pieces(500)
+    for stop in stops:
+        items.insert(stop, TestingSource.EOF())
+    return {"predictions": items, "labels": []}
+
+
+def test_streams_move_when_the_number_of_workers_changes(tmp_path):
+    init_db_dir(tmp_path, 1)
+    sides = traffic(0, 60, streams=50)
+    runs = [calibrated(as_one_input(sides, (3, 8)), 1, on_workers(n, tmp_path))["outcomes"] for n in (2, 12, 1)]
+    assert all(runs)
+    assert canonical(e for run in runs for e in run) == canonical(calibrated(as_one_input(sides))["outcomes"])
+
+
+@pytest.mark.parametrize(("keys", "workers"), [(SHARD_KEYS, 3), (SHARD_KEYS, 8), (GROUP_KEYS, 5), (GROUP_KEYS, 12)])
+def test_keys_land_on_workers_in_turn(keys, workers):
 
     flow, threads = Dataflow("keys"), {}
-    keyed = op.input("in", flow, TestingSource([(key, None) for key in SHARD_KEYS]))
+    keyed = op.input("in", flow, TestingSource([(key, None) for key in keys]))
     named = op.stateful_map("where", keyed, lambda state, _: (state, threading.get_ident()))
     op.inspect("out", named, lambda _, item: threads.update([item]))
     cluster_main(flow, [], 0, worker_count_per_proc=workers)
-    landed = [threads[key] for key in SHARD_KEYS]
+    landed = [threads[key] for key in keys]
     assert len(set(landed)) == workers
     assert landed == [landed[shard % workers] for shard in range(len(landed))]
 
 
 def test_the_core_imports_without_the_engine_or_kafka():
-    code = "import sys, driftband.operators.shard; print(*{'bytewax', 'confluent_kafka', 'polars'} & set(sys.modules))"
+    code = (
+        "import sys, driftband.operators.processor; print(*{'bytewax', 'confluent_kafka', 'polars'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -7,7 +7,7 @@ import pytest
 
 from driftband.formats.decoding import Decoder
 from driftband.formats.encoding import Encoder
-from driftband.operators.shard import Shard
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.settings import parse_settings
 from tests.messages.registry import FakeRegistry, record_schema
 from tests.messages.support import NOW_MS, as_bytes, ipc
@@ -23,7 +23,11 @@ def test_a_batch_leaves_no_cycle_behind(form):
         settings = parse_settings(
             {"output": {"format": form}, "registry": {"url": registry.url}, "outcomes": "all"} | sides
         )
-        decoders, shard, encoder = [Decoder(settings, [side]) for side in sides], Shard(0, settings), Encoder(settings)
+        decoders, processor, encoder = (
+            [Decoder(settings, [side]) for side in sides],
+            StreamProcessor(settings),
+            Encoder(settings),
+        )
 
         def one_batch(turn):
             events = [{"id": turn * 99 + at, "value": at / 8} for at in range(40)]
@@ -31,7 +35,7 @@ def test_a_batch_leaves_no_cycle_behind(form):
             values = [*map(as_bytes, messages), b"\0\0\0\0\1" + bytes(8), *BAD]
             for decoder in decoders:
                 found, rejects = decoder.decode(values, ([b"s"] * len(values)).copy, np.full(len(values), NOW_MS).copy)
-                results = shard.process(found)
+                results = processor.process(found)
                 results.rejects += [reject for _, reject in rejects]
                 assert len(list(encoder.encode(results))) == 2
 

@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from driftband.formats.stored import SHARDS
-from driftband.operators.monitors import budget
 from tests.monitors.feed import DAY, HOUR, SECOND, START, feed, firing, judged, name_of, position, watcher
 from tests.monitors.streams import FAULTS, HEALTHY, RESTLESS
 
@@ -63,10 +61,6 @@ def test_a_broken_sensor_pages_in_a_large_fast_fleet(kind):
     assert (warning.severity, page.severity) == ("warning", "page")
     assert warning.alert_id != page.alert_id
     assert monitors.open_alerts() == [warning, page]
-
-
-def test_the_page_budget_is_split_between_all_shards():
-    assert budget.SHARDS == SHARDS
 
 
 def test_two_incidents_each_fire_and_resolve_once_through_a_restart():

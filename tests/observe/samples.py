@@ -1,4 +1,4 @@
-"""Made-up outcomes, alerts and shards, and servers that stand in for people's tools."""
+"""Made-up outcomes, alerts and streams, and servers that stand in for people's tools."""
 
 import argparse
 import contextlib
@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
+from driftband.observe.service import Service
 from driftband.schemas.batches import Outcomes, Results, StreamStats, Totals
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
@@ -57,8 +58,8 @@ def alert(stream, step=0, state="firing", severity="page"):
     )
 
 
-def results(*batches, alerts=(), shard=0, **books):
-    return Results(shard, Totals(**books), outcomes=list(batches), alerts=list(alerts))
+def results(*batches, alerts=(), **books):
+    return Results(Totals(**books), outcomes=list(batches), alerts=list(alerts))
 
 
 def stream_stats(names, covered=90):
@@ -75,9 +76,27 @@ def stream_stats(names, covered=90):
     )
 
 
-class FixedShard:
-    def __init__(self, names=(), alerts=()):
+class FixedStreams:
+    def __init__(self, names=(), alerts=(), **totals):
         self.stream_stats, self.open_alerts = lambda: stream_stats(names), lambda: list(alerts)
+        self.totals = lambda: Totals(**totals)
+
+
+class IncidentFile:
+    """Stands in for the control topic."""
+
+    def __init__(self, folder):
+        self._file = folder / "incidents"
+
+    def load(self):
+        return self._file.read_bytes() if self._file.exists() else None
+
+    def save(self, value):
+        self._file.write_bytes(value)
+
+
+def service_for(settings, process=0, processes=1):
+    return Service(settings, process, ["127.0.0.1"] * processes, IncidentFile(settings.state.dir))
 
 
 def settings_in(folder, **table):

@@ -10,16 +10,26 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftband.cli import main
 from driftband.errors import UserError
 from driftband.observe import logs
-from driftband.observe.service import Service
-from tests.observe.samples import FixedShard, alert, fleet, get, outcomes, results, settings_in, two_free_ports
+from tests.observe.samples import (
+    FixedStreams,
+    alert,
+    fleet,
+    get,
+    outcomes,
+    results,
+    service_for,
+    settings_in,
+    two_free_ports,
+)
 
 ESCAPE = "red\x1b[31m\nline"
 
 
 def start(stack, settings, *names_by_process):
-    hosts, services = ["127.0.0.1"] * len(names_by_process), []
+    services = []
     for process, names in enumerate(names_by_process):
-        services.append(stack.enter_context(Service(settings, process, hosts, {0: FixedShard(names)})))
+        services.append(stack.enter_context(service_for(settings, process, len(names_by_process))))
+        services[-1].adopt(FixedStreams(names))
         services[-1].observe(results())
     return services
 
@@ -60,7 +70,7 @@ def test_pipelines_that_want_one_port_stay_apart(stack, tmp_path, capsys):
     for name in "ab":
         start(stack, settings_in(tmp_path / name, name=name), [f"{name}0"], [f"{name}1"])
     for name in "ab":
-        overview = json.loads(status(capsys, tmp_path / name, "--json"))
+        overview = json.loads(status(capsys, tmp_path / name, "--json", "--set", f"name={name}"))
         assert [row["stream"] for row in overview["streams"]] == [f"{name}0", f"{name}1"]
 
 
@@ -82,26 +92,17 @@ def test_status_prints_names_as_text(stack, tmp_path, capsys):
 
 def test_a_missing_worker_is_named(stack, tmp_path):
     settings = settings_in(tmp_path, http={"port": two_free_ports()})
-    first = stack.enter_context(Service(settings, 0, ["127.0.0.1"] * 2, {0: FixedShard()}))
+    first = stack.enter_context(service_for(settings, 0, 2))
     first.observe(results())
-    with Service(settings, 1, ["127.0.0.1"] * 2, {}):
+    with service_for(settings, 1, 2):
         assert get(f"{first.address.url}/readyz") == (503, "starting or busy\n")
     assert "process 1 is missing" in json.loads(get(f"{first.address.url}/api/overview")[1])["missing"][0]
     assert [get(f"{first.address.url}/{probe}")[0] for probe in ("healthz", "readyz")] == [200, 503]
 
 
-def test_an_alert_that_new_settings_drop_is_no_longer_open(stack, tmp_path):
-    shards = {0: FixedShard(["a", "b"], [alert("a"), alert("b")])}
-    service = stack.enter_context(Service(settings_in(tmp_path), 0, ["127.0.0.1"], shards))
-    service.observe(results())
-    shards[0] = FixedShard(["a", "b"], [alert("b")])
-    service.observe(results())
-    assert scrape(service)("open_alerts", kind="drift", severity="page") == [1]
-
-
 def test_a_chosen_port_that_is_taken_is_an_error(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match=r"http\.port"):
-        Service(settings_in(tmp_path, http={"port": taken.getsockname()[1]}), 0, ["127.0.0.1"], {}).__enter__()
+        service_for(settings_in(tmp_path, http={"port": taken.getsockname()[1]})).__enter__()
 
 
 def test_bad_requests_are_refused(stack, tmp_path):
@@ -127,26 +128,25 @@ def test_probes_tell_a_stall_from_a_wait(stack, tmp_path, monkeypatch):
     assert probes(after_seconds=200) == [503, 503]
     first.observe(results())
     assert probes() == [503, 503]
-    first.on_input(0, 0, "Kafka")
+    first.on_wait("Kafka")
     assert probes() == [200, 503]
     assert probes(after_seconds=200) == [503, 503]
     for service in (first, second):
         service.observe(results())
-    first.on_input(0, 0, None)
+    first.on_input(0)
     assert probes() == [200, 200]
 
 
 def test_metrics_cover_the_machine_and_start_from_zero(stack, tmp_path):
-    settings, hosts = settings_in(tmp_path, level=[0.8, 0.9]), ["127.0.0.1"] * 2
-    first, second = (
-        stack.enter_context(Service(settings, p, hosts, {0: FixedShard(["a"], [alert("old")] * p)})) for p in (0, 1)
-    )
-    first.observe(results(labels=1_000))
-    first.observe(results(outcomes("aaa", [0, 0, 1], [0, 9, 0], level=[0.8, 0.9, 0.9]), labels=1_002))
+    settings = settings_in(tmp_path, level=[0.8, 0.9])
+    first, second = (stack.enter_context(service_for(settings, process, 2)) for process in (0, 1))
+    first.adopt(FixedStreams(["a"], labels=1_000, unreadable=50))
+    second.adopt(FixedStreams(["a"], [alert("old")]))
+    first.observe(results(outcomes("aaa", [0, 0, 1], [0, 9, 0], level=[0.8, 0.9, 0.9]), labels=1_002, unreadable=51))
     second.observe(results(predictions_waiting=4))
-    first.on_input(7, 50, None)
-    first.on_input(3, 51, None)
-    first.on_snapshot(0.25)
+    first.on_input(7)
+    first.on_input(3)
+    first.on_snapshot(0.25, 100)
 
     metric = scrape(first)
     assert metric("records_total", side="labels") == [2, 0]
@@ -154,7 +154,7 @@ def test_metrics_cover_the_machine_and_start_from_zero(stack, tmp_path):
     assert metric("outcomes_total", process="0") == [1, 2]
     assert metric("covered_total", process="0") == [1, 1]
     assert metric("open_alerts", kind="drift", severity="page") == [0, 1]
-    assert metric("lag_messages") + metric("unreadable_total") == [3, 1]
+    assert metric("lag_messages") + metric("unreadable_total") == [3, 1, 0]
     assert metric("snapshot_seconds_total") == [0.25, 0]
     assert "stream=" not in get(f"{first.address.url}/metrics")[1]
 

@@ -11,7 +11,17 @@ from driftband.observe.service import Service
 from driftband.schemas.settings.serving import NotifySettings
 from tests.brokers import free_port
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, Receiver, alert, eventually, get, results, settings_in, two_free_ports
+from tests.observe.samples import (
+    FixedStreams,
+    Receiver,
+    alert,
+    eventually,
+    get,
+    results,
+    service_for,
+    settings_in,
+    two_free_ports,
+)
 
 QUICK = {"group_wait": "1s", "settle": "1s"}
 
@@ -40,8 +50,8 @@ def alertmanager(tmp_path, receiver):
 
 
 def started(stack, settings, open_alerts=(), process=0, processes=1):
-    shards = {0: FixedShard(alerts=open_alerts)}
-    service = stack.enter_context(Service(settings, process, ["127.0.0.1"] * processes, shards))
+    service = stack.enter_context(service_for(settings, process, processes))
+    service.adopt(FixedStreams(alerts=open_alerts))
     service.observe(results())
     return service
 
@@ -98,7 +108,7 @@ def test_a_worker_that_cannot_be_heard_pages(tmp_path, receiver):
 
 def test_a_cluster_on_loopback_cannot_deliver(tmp_path, receiver):
     with pytest.raises(UserError, match=r"http\.host"):
-        Service(settings_in(tmp_path, notify={"webhook": receiver.url}), 0, ["one", "two"], {})
+        Service(settings_in(tmp_path, notify={"webhook": receiver.url}), 0, ["one", "two"], None)
 
 
 @pytest.mark.parametrize("url", ["file:///secret", "secret", "http://", "http://a:secret", "http://a/se cret"])

@@ -13,11 +13,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from driftband.cli import main
 from driftband.observe.report import Report
-from driftband.observe.service import Service
 from driftband.schemas.batches import Totals
 from driftband.schemas.columns import objects
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, alert, fleet, outcomes, results, settings_in, stream_stats
+from tests.observe.samples import FixedStreams, alert, fleet, outcomes, results, service_for, settings_in, stream_stats
 
 MARKUP = '</script><img src=x onerror="document.title=1"> a+b&c=%20#{x}'
 expect.set_options(timeout=30_000)
@@ -133,7 +132,8 @@ def test_a_large_report_is_small_and_keeps_each_worst_miss(page, tmp_path, strea
 
 
 def test_the_live_view_follows_the_pipeline_and_says_when_it_is_gone(page, tmp_path):
-    with Service(settings_in(tmp_path), 0, ["127.0.0.1"], {0: FixedShard(["a", MARKUP])}) as service:
+    with service_for(settings_in(tmp_path)) as service:
+        service.adopt(FixedStreams(["a", MARKUP]))
         service.observe(results(fleet(["a", MARKUP], range(50)), alerts=[alert(MARKUP, 40)]))
         page.goto(service.address.url)
         expect(page.locator("#name")).to_have_text(MARKUP)

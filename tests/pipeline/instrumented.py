@@ -1,79 +1,64 @@
-"""`driftband`, with small batches and short epochs, that can kill itself at a chosen call.
+"""`driftband`, with small batches and snapshots in many pieces, that can signal itself at a chosen call.
 
-KILL_AT is `module:Class.method:before|after:N`. STANDINGS names a file for the final state of the shards.
-SMALL_BATCHES asks for nothing more.
-LARGEST_SNAPSHOT lowers that limit.
-LOSE_ROWS makes the input read differently the second time.
+SIGNAL_AT is `KILL|STOP module:Class.method before|after N PROCESS`, for the N-th call in that process.
+FINAL_STATE names a file for the counts of the streams at the end. SMALL_BATCHES asks for nothing more.
+Workers started by `--workers` are instrumented too.
 """
 
-import importlib
 import json
 import os
+import pkgutil
 import signal
 import sys
 from dataclasses import asdict
-from datetime import timedelta
 from pathlib import Path
 
 from driftband.cli import main
-from driftband.dataflows import run, worker
-from driftband.dataflows.kafka import inputs, reader
+from driftband.dataflows import inbox, run, source, supervisor
+from driftband.dataflows.kafka import reader
+from driftband.operators.processor import processor
 
-reader._ROWS_A_READ, inputs._READS_A_BATCH = 150, 1
-run._EPOCH = timedelta(milliseconds=150)
+reader._MESSAGES_A_READ, source._READS_A_BATCH, inbox._BYTES_A_BATCH = 150, 1, 30_000
+source._BYTES_AHEAD = source._LEAST_BYTES_AHEAD = 200_000
+processor._STREAMS_A_PIECE = 2
+supervisor._PROGRAM = [sys.executable, __file__]
 
 
-def kill_at(module, name, when, count):
-    owner, method = name.split(".")
-    owner = getattr(importlib.import_module(f"driftband.{module}"), owner)
+def signal_at(name, place, when, count, process):
+    own = sys.argv[sys.argv.index("--process-id") + 1] if "--process-id" in sys.argv else "0"
+    owner, _, method = place.rpartition(".")
+    owner = pkgutil.resolve_name(f"driftband.{owner}")
     original, calls = getattr(owner, method), 0
 
     def wrapped(*arguments, **options):
         nonlocal calls
         calls += 1
-        due = calls == int(count)
+        due = calls == int(count) and own == process
         if due and when == "before":
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.Signals[f"SIG{name}"])
         result = original(*arguments, **options)
-        if due:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if due and when == "after":
+            os.kill(os.getpid(), signal.Signals[f"SIG{name}"])
         return result
 
     setattr(owner, method, wrapped)
 
 
-def lose_a_row_of_each_repeated_batch(original=inputs.Inputs.repeat_batch):
-    def wrapped(*arguments):
-        events, rejects = original(*arguments)
-        return events.take(slice(1, None)), rejects
-
-    inputs.Inputs.repeat_batch = wrapped
-
-
-def record_standings(path, original=run.run):
+def record_final_state(path, original=run.run):
     def wrapped(*arguments, **options):
-        shards = original(*arguments, **options)
-        Path(path).write_text(json.dumps(final_state(shards)))
+        streams = original(*arguments, **options)
+        stats, state = streams.stream_stats(), {"totals": asdict(streams.totals())}
+        names = ("predictions", "labels", "matched", "waiting", "judged", "covered", "last_ts")
+        for row, stream in enumerate(stats.stream):
+            state[stream] = {name: int(getattr(stats, name)[row]) for name in names}
+        Path(path).write_text(json.dumps(state))
 
     run.run = wrapped
 
 
-def final_state(shards):
-    names = ("predictions", "labels", "matched", "waiting", "judged", "covered", "last_ts")
-    state = {f"shard {index}": asdict(shard.books()) for index, shard in shards.items()}
-    for stream_stats in (shard.stream_stats() for shard in shards.values()):
-        for row, stream in enumerate(stream_stats.stream):
-            state[stream] = {name: int(getattr(stream_stats, name)[row]) for name in names}
-    return state
-
-
 if __name__ == "__main__":
-    if point := os.environ.get("KILL_AT"):
-        kill_at(*point.split(":"))
-    if path := os.environ.get("STANDINGS"):
-        record_standings(path)
-    if size := os.environ.get("LARGEST_SNAPSHOT"):
-        worker._LARGEST_SNAPSHOT = int(size)
-    if os.environ.get("LOSE_ROWS"):
-        lose_a_row_of_each_repeated_batch()
+    if point := os.environ.get("SIGNAL_AT"):
+        signal_at(*point.split())
+    if path := os.environ.get("FINAL_STATE"):
+        record_final_state(path)
     sys.exit(main())

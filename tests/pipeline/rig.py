@@ -60,10 +60,10 @@ class Rig:
         for side, count in zip(SIDES, partitions or (None, None), strict=True):
             self.create(side, count)
 
-    def create(self, side, partitions=None):
-        topic = self.topics[side]
+    def create(self, role, partitions=None, **config):
+        topic = self.topics.get(role, f"{self.name}.{role}")
         if partitions:
-            self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+            self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
         eventually(lambda: self.producer().list_topics(topic, timeout=10).topics[topic].partitions)
 
     def configure(self, **settings):
@@ -114,12 +114,13 @@ class Rig:
         return line
 
     @contextlib.contextmanager
-    def running(self, *flags, instrumented=False):
+    def running(self, *flags, prefix=(), **environment):
         """Killed on leaving, if it is still there. Its log is at `process.log`."""
         log = self.folder / f"{uuid.uuid4().hex}.log"
         with log.open("w") as output:
-            command = self.command(*flags, instrumented=instrumented)
-            process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+            command = [*prefix, *self.command(*flags, instrumented=bool(environment))]
+            options = {"env": os.environ | environment, "start_new_session": True}
+            process = subprocess.Popen(command, stdout=output, stderr=output, **options)
         process.log = log
         try:
             yield process
@@ -132,11 +133,22 @@ class Rig:
     def wait_for(self, role, count):
         eventually(lambda: len(self.read(role)) >= count)
 
-    def messages(self, topic):
-        """Everything in a topic, as a consumer that ignores transactions sees it."""
+    def empty(self, *roles):
+        """As retention would."""
+        for topic in (self.topics.get(role, f"{self.name}.{role}") for role in roles):
+            numbers = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
+            for future in self.admin.delete_records([TopicPartition(topic, n, -1) for n in numbers]).values():
+                future.result()
+
+    def is_replicated(self):
+        topics = self.admin.list_topics(timeout=60).topics.values()
+        return all(len(partition.isrs) == 3 for topic in topics for partition in topic.partitions.values())
+
+    def messages(self, topic, committed=True):
+        isolation = "read_committed" if committed else "read_uncommitted"
         consumer = Consumer(
             {"bootstrap.servers": self.brokers, "group.id": "reader", "enable.partition.eof": True, "log_level": 0}
-            | {"enable.auto.commit": False, "isolation.level": "read_uncommitted", "fetch.wait.max.ms": 10}
+            | {"enable.auto.commit": False, "isolation.level": isolation, "fetch.wait.max.ms": 10}
         )
         unread, found = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions), []
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
@@ -149,8 +161,8 @@ class Rig:
         consumer.close()
         return found
 
-    def read(self, role):
-        return [orjson.loads(message.value()) for message in self.messages(self.topics[role])]
+    def read(self, role, committed=True):
+        return [orjson.loads(message.value()) for message in self.messages(self.topics[role], committed)]
 
     def replay(self, *flags):
         """What `replay` makes of all the events sent so far."""
@@ -162,9 +174,9 @@ class Rig:
         subprocess.run([*DRIFTBAND, "replay", "--config", self.config, *files, "--out", out, *flags], check=True)
         return {role: list(map(json.loads, (out / f"{role}.jsonl").read_text().splitlines())) for role in ROLES[2:]}
 
-    def assert_equals_replay(self):
+    def assert_equals_replay(self, roles=("intervals", "outcomes", "alerts")):
         expected = self.replay()
-        for role in ("intervals", "outcomes", "alerts"):
+        for role in roles:
             assert canonical(self.read(role)) == canonical(expected[role]), role
 
     def assert_each_once(self):

@@ -4,12 +4,14 @@ import signal
 import subprocess
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from tests.brokers import free_port
+from tests.conftest import lacking
 from tests.pipeline.rig import DRIFTBAND, START_MS, Rig, canonical, eventually, traffic
 
 
@@ -45,8 +47,9 @@ def test_real_input_gives_the_same_intervals_as_replay(rig, public_data, name, m
             events.append({"stream": stream, "id": id, "ts": int(ts), "value": float(value)})
     rig.configure(method__name=method)
     rig.send(sides)
-    rig.catch_up()
-    rig.assert_equals_replay()
+    rig.catch_up("--workers", "3" if method == "auto" else "1")
+    # The number of workers moves the threshold of a page a little.
+    rig.assert_equals_replay(("intervals", "outcomes", "alerts")[: 2 if method == "auto" else 3])
     covered = [outcome["covered"] for outcome in rig.read("outcomes")]
     print(f"{name} {method}: {sum(covered) / len(covered):.2%} of {len(covered)}")
     assert len(covered) == len(made)
@@ -134,9 +137,7 @@ def test_a_signal_ends_with_a_snapshot_and_committed_offsets(rig, number, worker
     consumer.close()
     assert sum(partition.offset for partition in committed) == 1_200
     # With the input gone, only a final snapshot lets it go on.
-    for side in ("predictions", "labels"):
-        deleted = rig.admin.delete_records([TopicPartition(rig.topics[side], n, -1) for n in range(4)])
-        [future.result() for future in deleted.values()]
+    rig.empty("predictions", "labels", "journal")
     rig.send(traffic(100, 150))
     rig.catch_up()
     rig.assert_equals_replay()
@@ -147,7 +148,7 @@ def test_a_cluster_stops_cleanly_when_any_process_is_told_to(rig):
     rig.send(traffic(0, 100))
     with (
         rig.running("--process-id", "0", "--addresses", addresses) as first,
-        rig.running("--process-id", "1", "--addresses", addresses, "--state-dir", str(rig.folder / "b")) as second,
+        rig.running("--process-id", "1", "--addresses", addresses) as second,
     ):
         rig.wait_for("outcomes", 1_200)
         second.terminate()
@@ -157,9 +158,10 @@ def test_a_cluster_stops_cleanly_when_any_process_is_told_to(rig):
     rig.assert_equals_replay()
 
 
-def test_added_partitions_are_read_without_a_restart(rig):
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_added_partitions_are_read_without_a_restart(rig, workers):
     rig.send(traffic(0, 10))
-    with rig.running():
+    with rig.running("--workers", workers):
         rig.wait_for("outcomes", 120)
         added = rig.admin.create_partitions([NewPartitions(rig.topics[side], 7) for side in rig.sent])
         [future.result() for future in added.values()]
@@ -209,3 +211,83 @@ def test_a_labels_alert_fires_in_total_silence(rig):
         assert not rig.read("alerts")
         (alert,) = eventually(lambda: rig.read("alerts"))
     assert (alert["kind"], alert["state"]) == ("labels", "firing")
+
+
+def test_no_file_is_needed_or_left(rig):
+    for first, workers in ((0, "2"), (50, "9")):
+        rig.send(traffic(first, first + 50))
+        rig.catch_up("--workers", workers)
+    rig.assert_equals_replay()
+    assert not rig.state.exists()
+
+
+def test_a_topic_left_out_for_one_run_goes_on_where_it_was(rig):
+    rig.send(traffic(0, 50))
+    rig.catch_up("--set", "join.remember=8")
+    rig.create("other", 1)
+    rig.catch_up("--set", f"topics.predictions={rig.name}.other", "--workers", "2")
+    rig.send(traffic(50, 60))
+    rig.catch_up()
+    rig.assert_equals_replay()
+
+
+def test_a_snapshot_of_a_quiet_fleet_holds_only_the_streams_that_changed(rig):
+    def stored():
+        return sum(len(message) for message in rig.messages(f"{rig.name}.snapshots"))
+
+    rig.send(traffic(0, 3, streams=300))
+    rig.catch_up()
+    rig.send(traffic(3, 4, streams=300))
+    rig.catch_up()
+    before = stored()
+    rig.catch_up()
+    assert stored() == before
+    rig.send(traffic(4, 40, streams=2))
+    rig.catch_up()
+    assert 0 < stored() - before < before / 50
+    rig.send({side: events[2:] for side, events in traffic(40, 41, streams=300).items()})
+    rig.catch_up("--workers", "2")
+    rig.assert_equals_replay()
+
+
+def test_compacted_outputs_with_small_messages_are_adapted_to(rig):
+    rig.create("rejects", 1, **{"cleanup.policy": "compact", "max.message.bytes": "5000"})
+    rig.create("intervals", 1, **{"max.message.bytes": "5000"})
+    rig.create("snapshots", 1, **{"cleanup.policy": "compact", "max.message.bytes": "20000"})
+    wide = {"stream": "wide", "id": 1, "ts": START_MS, "probs": {f"{n:0100}": 0.01 for n in range(100)}}
+    rig.send({"predictions": [b"\x01" * 20_000, json.dumps(wide).encode()]})
+    for first in (0, 300):
+        rig.send(traffic(first, first + 300))
+        rig.catch_up()
+    rig.assert_equals_replay()
+    reasons = sorted(reject["reason"] for reject in rig.read("rejects"))
+    assert len(reasons) == 2 and "JSON" in reasons[0] and "max.message.bytes" in reasons[1]
+
+
+def test_a_record_that_inflates_beyond_the_clients_limit_is_one_reject(rig):
+    rig.configure(**{'kafka.client."receive.message.max.bytes"': 5_000_000})
+    rig.send(traffic(0, 20))
+    config = {"bootstrap.servers": rig.brokers, "compression.type": "zstd", "message.max.bytes": 10**8}
+    (producer := Producer(config)).produce(rig.topics["predictions"], b" " * 20_000_000, "sensor-1")
+    assert producer.flush(30) == 0
+    rig.send(traffic(20, 400))
+    assert rig.attempt(SIGNAL_AT="KILL dataflows.worker:Worker.commit after 12 0").returncode < 0
+    rig.catch_up()
+    rig.assert_equals_replay()
+    assert ["decompressed" in reject["reason"] for reject in rig.read("rejects")] == [True]
+
+
+def test_output_goes_on_when_the_wall_clock_steps_back(rig, tmp_path):
+    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")) or lacking("libfaketime")
+    (offset := tmp_path / "offset").write_text("+0")
+    faked = {"LD_PRELOAD": str(libraries[0]), "FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_CACHE_DURATION": "1"}
+    with rig.running(**faked, FAKETIME_DONT_FAKE_MONOTONIC="1") as process:
+        rig.send(traffic(0, 10))
+        rig.wait_for("outcomes", 120)
+        offset.write_text("-1h")
+        time.sleep(3)
+        rig.send(traffic(10, 20))
+        rig.wait_for("outcomes", 240)
+        process.terminate()
+        assert process.wait(60) == 0
+    assert not rig.read("alerts")

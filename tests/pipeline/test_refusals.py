@@ -1,19 +1,14 @@
 """What cannot go on safely stops with one line that names the cause and the way on."""
 
 import os
-import resource
-import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from confluent_kafka import TopicPartition
 
-from driftband.dataflows import state_folder
-from driftband.errors import DriftbandError
 from tests.brokers import free_port
-from tests.pipeline.rig import DRIFTBAND, eventually, traffic
+from tests.pipeline.rig import DRIFTBAND, Rig, eventually, traffic
 
 
 @pytest.fixture
@@ -32,7 +27,7 @@ def used(rig):
         (["--set", "join.timout=1s"], "did you mean join.timeout?"),
         (["--level", "1.5"], "bad setting level"),
         (["--set", "kafka.client.sasl.pasword=hunter2"], "sasl.pasword"),
-        (["--workers", "9"], "1 to 8"),
+        (["--workers", "0"], "1 or more"),
     ],
 )
 def test_mistakes_get_one_line(tmp_path, flags, words):
@@ -51,8 +46,7 @@ def test_a_missing_input_topic_is_named_and_not_created(rig, workers):
 
 
 def test_offsets_lost_to_retention(used):
-    deleted = used.admin.delete_records([TopicPartition(used.topics["predictions"], n, -1) for n in range(4)])
-    [future.result() for future in deleted.values()]
+    used.empty("predictions")
     used.send(traffic(60, 70))
     line = used.refusal()
     assert "retention" in line
@@ -77,77 +71,92 @@ def test_a_recreated_topic_even_when_it_is_longer(used):
     used.assert_each_once()
 
 
-def test_a_missing_state_folder(used):
-    shutil.rmtree(used.state)
-    line = used.refusal()
-    assert "missing" in line
-    assert "--recover" in line
+def test_a_topic_recreated_while_running_stops_it(used):
+    with used.running() as process:
+        used.wait_for("outcomes", 720)
+        recreate_labels(used)
+        assert process.wait(60) == 2
+        assert "topic" in process.log.read_text().splitlines()[-1]
+
+
+def test_another_pipeline_with_the_same_name_is_refused_and_harms_nothing(used, tmp_path):
+    (tmp_path / "other").mkdir()
+    other = Rig(used.brokers, tmp_path / "other", name=used.name)
+    with used.running() as process:
+        used.wait_for("outcomes", 720)
+        assert "another `name`" in other.refusal()
+        used.send(traffic(60, 70))
+        used.wait_for("outcomes", 840)
+        assert process.poll() is None
+    used.topics["intervals"] += "-2"
+    used.configure()
+    assert "state.adopt_topics" in used.refusal()
+    used.send(traffic(70, 71))
+    used.catch_up("--set", "state.adopt_topics=true")
+    assert {(event["id"], event["status"]) for event in used.read("intervals")} == {("70", "ok")}
+
+
+@pytest.mark.parametrize(
+    ("role", "config", "words"),
+    [
+        ("snapshots", {"retention.ms": "604800000"}, "cleanup.policy=compact"),
+        ("journal", {"cleanup.policy": "compact"}, "cleanup.policy=delete"),
+        ("alerts", {"max.message.bytes": "100"}, "raise max.message.bytes"),
+    ],
+)
+def test_a_topic_made_with_settings_that_cannot_work(rig, role, config, words):
+    rig.create(role, 1, **config)
+    assert words in rig.refusal()
+
+
+def delete(rig, role):
+    topic = f"{rig.name}.{role}"
+    rig.admin.delete_topics([topic])[topic].result()
+    eventually(lambda: topic not in rig.admin.list_topics(timeout=30).topics)
+
+
+def test_lost_snapshots(used):
+    delete(used, "snapshots")
+    assert "--recover" in used.refusal()
     used.catch_up("--recover")
     used.catch_up()
     used.assert_each_once()
 
 
-def test_a_state_folder_older_than_the_output(used, tmp_path):
-    shutil.copytree(used.state, tmp_path / "backup")
-    used.catch_up()
-    shutil.rmtree(used.state)
-    (tmp_path / "backup").rename(used.state)
-    assert "older than the output" in used.refusal()
-    used.send(traffic(60, 70))
+def test_a_lost_control_topic(used):
+    delete(used, "control")
+    assert "publish everything again" in used.refusal()
     used.catch_up("--recover")
-    used.assert_equals_replay()
+    used.catch_up()
 
 
-def test_the_state_folder_of_another_pipeline(used):
-    assert "does not belong" in used.refusal("--set", f"name={used.name}-other")
-
-
-@pytest.mark.parametrize("damage", ["cut short", "overwritten", "one bit"])
-def test_a_damaged_state_folder(used, damage):
-    database = used.state / "snapshots/part-0.sqlite3"
-    data = database.read_bytes()
-    changed = {"cut short": data[: len(data) // 2], "overwritten": b"x" * len(data)}
-    database.write_bytes(changed.get(damage) or data.replace(b"sensor-3", b"sensor-2"))
-    assert "damaged" in used.refusal()
-
-
-def test_a_state_folder_from_a_newer_version(used):
-    (used.state / "snapshots/format").write_text("99")
+def test_state_from_a_newer_version(used):
+    used.producer().produce(f"{used.name}.control", b'{"format": 99}', "claim")
+    used.producer().flush(30)
     assert "newer driftband" in used.refusal()
 
 
-def test_a_disk_that_fills_loses_nothing(used):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    done = subprocess.run(used.command("--until-caught-up"), capture_output=True, text=True, preexec_fn=limit_file_size)
-    assert done.returncode == 1
-    assert "is full" in done.stderr.splitlines()[-1]
-    used.catch_up()
-    used.assert_equals_replay()
-
-
-def test_a_disk_that_is_full_at_the_start(tmp_path, monkeypatch):
-    full = shutil.disk_usage(tmp_path)._replace(free=0)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
-    with pytest.raises(DriftbandError, match="is full"), state_folder.open_state_folder(tmp_path):
-        pass
-
-
-def test_recovering_still_notices_a_recreated_topic(used):
-    shutil.rmtree(used.state)
-    recreate_labels(used)
-    assert "recreated" in used.refusal("--recover")
-
-
-def test_input_that_reads_differently_after_a_crash(rig):
-    """As after compaction, which leaves the first and last offsets as they were."""
-    rig.send(traffic(0, 300), partition=0)
-    assert rig.attempt(KILL_AT="dataflows.kafka.sink:Writer._produce:after:100").returncode < 0
-    assert "compaction" in rig.attempt(LOSE_ROWS="1").stderr.splitlines()[-1]
-    rig.catch_up("--recover", LOSE_ROWS="1")
+@pytest.mark.parametrize(("role", "words"), [("labels", "retention"), ("journal", "has lost records")])
+def test_what_a_restart_after_a_crash_needs_is_gone(rig, role, words):
+    rig.send(traffic(0, 100))
+    with rig.running():
+        rig.wait_for("outcomes", 1_200)
+    rig.empty(role)
+    assert words in rig.refusal()
+    rig.send(traffic(100, 110))
+    rig.catch_up("--recover")
+    rig.catch_up()
     published = [(event["stream"], event["id"]) for event in rig.read("intervals")]
-    assert len(set(published)) == len(published) > 3_000
+    assert len(set(published)) == 1_320
+    assert len(published) == 1_320 or role == "journal"
+
+
+def test_a_native_crash_leaves_a_trace(rig):
+    with rig.running() as process:
+        eventually(lambda: '"running"' in process.log.read_text())
+        process.send_signal(signal.SIGSEGV)
+        assert process.wait(60) == -signal.SIGSEGV
+    assert "Segmentation fault" in process.log.read_text() and "dataflows/" in process.log.read_text()
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -159,9 +168,3 @@ def test_when_a_worker_dies_they_all_stop_with_one_line(rig, victim):
         assert process.wait(60) == 1
         lines = [line for line in process.log.read_text().splitlines() if not line.startswith("{")]
     assert lines == ["driftband: a worker died of SIGKILL; start again to go on"]
-
-
-def test_a_shard_too_large_to_store_is_named(used):
-    assert "outgrown the 1 GB" in used.refusal(LARGEST_SNAPSHOT="100")
-    used.catch_up()
-    assert len(used.read("intervals")) == len(traffic(0, 60)["predictions"])

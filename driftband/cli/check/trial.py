@@ -10,7 +10,7 @@ from driftband.errors import UserError
 from driftband.formats.decoding import Decoder
 from driftband.formats.decoding.parser import attempt
 from driftband.operators.merge import time_order
-from driftband.operators.shard import Shard
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Events, Totals
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings, parse_settings
@@ -65,8 +65,8 @@ def _try(settings: Settings, sides: dict[str, list[Side]], samples: dict[str, Sa
         trial.rejects[topic] = [reject for _, reject in rejects]
     events = Events.concat(list(trial.events.values()))
     if len(events):
-        results = Shard(0, settings).process(events.take(time_order(events)))
-        trial.books = results.books
+        results = StreamProcessor(settings).process(events.take(time_order(events)))
+        trial.books = results.totals
         trial.refused.update(reject.reason for reject in results.rejects if reject.count is None)
     return trial
 

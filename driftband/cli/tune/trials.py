@@ -12,8 +12,7 @@ from driftband.dataflows.replay import merged
 from driftband.dataflows.samples import Samples
 from driftband.errors import UserError
 from driftband.formats.files import Reader
-from driftband.formats.stored import SHARDS
-from driftband.operators.shard import Shard, route
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Events, Outcomes
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
@@ -61,14 +60,13 @@ class _Survey:
 
     def outcomes(self, settings: Settings, progress: Callable[[float], None]) -> Iterator[tuple[int, Outcomes]]:
         """Each batch, with 0 if its labels are in the first part and 1 if in the rest."""
-        shards, start = [Shard(index, settings) for index in range(SHARDS)], 0
+        processor, start = StreamProcessor(settings), 0
         for events, _ in self._chunks():
             cut = max(self._cut - start, 0)
             for part, rows in enumerate((slice(cut), slice(cut, None))):
-                for shard, own in route(events.take(rows)):
-                    results = shards[shard].process(own)
-                    self.first_reject = self.first_reject or next(iter(results.rejects), None)
-                    yield from ((part, outcomes) for outcomes in results.outcomes)
+                results = processor.process(events.take(rows))
+                self.first_reject = self.first_reject or next(iter(results.rejects), None)
+                yield from ((part, outcomes) for outcomes in results.outcomes)
             start += len(events)
             progress(start / max(self._size, 1))
 

@@ -1,1 +1,1 @@
-"""The Kafka source and sink, and the journal that makes them exactly-once."""
+"""The Kafka side of `run`: readers, transactions, and the internal topics that hold all its state."""

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import AdminClient
 
-from driftband.errors import UserError
+from driftband.errors import DriftbandError, UserError
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,9 @@ CONNECT_SECONDS = 8
 # Failures that trying again will not mend.
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
 
+LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 _CONSUMER_TUNING = {
     "fetch.queue.backoff.ms": 2,
     "fetch.wait.max.ms": 100,
@@ -35,15 +38,29 @@ _CONSUMER_RULES = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
-    "isolation.level": "read_committed",
 }
-_PRODUCER_TUNING = {"compression.type": "lz4", "linger.ms": 0.5, "queue.buffering.max.messages": 300_000}
+# For internal topics, which are read once and to a known end.
+_BULK_TUNING = {"fetch.wait.max.ms": 10, "max.partition.fetch.bytes": 2**22, "fetch.max.bytes": 2**22}
+_PRODUCER_TUNING = {
+    "compression.type": "lz4",
+    "linger.ms": 0.5,
+    "queue.buffering.max.messages": 300_000,
+    "queue.buffering.max.kbytes": 128 * 1024,
+    "retry.backoff.ms": 2,  # a transaction often begins before the broker has finished with the last
+}
 _PRODUCER_RULES = {
     "enable.idempotence": True,
     "acks": "all",
-    "message.timeout.ms": 0,  # an outage is waited out
+    "message.timeout.ms": 0,  # an outage is waited out; in a transaction, for as long as that may last
     "partitioner": "murmur2_random",  # Java's
 }
+
+
+def raise_if_lasting(message: Message) -> None:
+    """The client retries any other error by itself, from the same offset."""
+    error = message.error()
+    if error and (error.fatal() or error.code() in (*_DENIED, *_UNREADABLE)):
+        raise DriftbandError(f"cannot read {message.topic()} partition {message.partition()}: {error.str()}")
 
 
 class Clients:
@@ -53,8 +70,10 @@ class Clients:
         self._kafka, self._group = settings.kafka, settings.name
         self.last_error: KafkaError | None = None
 
-    def consumer(self) -> Consumer:
-        return self._make(Consumer, _CONSUMER_TUNING | {"group.id": self._group}, _CONSUMER_RULES)
+    def consumer(self, committed: bool = True, bulk: bool = False, rules: dict[str, Any] | None = None) -> Consumer:
+        tuning = _CONSUMER_TUNING | (_BULK_TUNING if bulk else {}) | {"group.id": self._group}
+        isolation = {"isolation.level": "read_committed" if committed else "read_uncommitted"}
+        return self._make(Consumer, tuning, _CONSUMER_RULES | isolation | (rules or {}))
 
     def producer(self, topics: Iterable[str] = (), **rules: Any) -> Producer:
         """Looks `topics` up now, or the first message to each would wait up to a second."""
@@ -89,8 +108,8 @@ class Clients:
         quiet: dict[str, Any] = {"logger": log} if "debug" in self._kafka.client else {"log_level": 0}
         shared = {"bootstrap.servers": self._kafka.brokers, "client.id": self._group, "reconnect.backoff.max.ms": 2000}
         config = shared | quiet | tuning | self._kafka.client | rules | {"error_cb": self._on_error}
-        if "transactional.id" in config:
-            raise UserError("remove transactional.id from kafka.client: the journal gives exactly-once without it")
+        if "transactional.id" in self._kafka.client:
+            raise UserError("remove transactional.id from kafka.client: each worker has its own, made from `name`")
         if self._kafka.oauth_callback:
             try:
                 config["oauth_cb"] = pkgutil.resolve_name(self._kafka.oauth_callback)

@@ -1,49 +1,77 @@
-"""Reads and decodes one topic into a backlog for each partition."""
+"""Reads and decodes some partitions of one topic into chunks."""
 
 import time
-from collections import deque
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse, pairwise
 
 import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from driftband.dataflows.kafka.clients import Clients
-from driftband.dataflows.kafka.retry import Retry
-from driftband.dataflows.kafka.scan import LOST, raise_if_lasting
+from driftband.dataflows.kafka.clients import LOST, Clients, raise_if_lasting
 from driftband.formats.decoding import Decoder
-from driftband.formats.decoding.parser import spread
-from driftband.operators.merge import ENOUGH, Backlog
-from driftband.schemas.batches import Events, Source
-from driftband.schemas.columns import objects
+from driftband.operators.processor import route
+from driftband.schemas.batches import Events
+from driftband.schemas.columns import NO_TIME
 from driftband.schemas.notices import Reject
 
-# A row's place is its message's offset, then its index among that message's rows.
-PLACE_BITS = 16
-_ROWS_A_READ = 4_096
-_ROWS_HELD = 600_000  # by a topic's partitions that are ahead, before they are paused
+# Small reads are decoded within the processor's cache. The limit on bytes also bounds the rows and rejects of one.
+_MESSAGES_A_READ, _BYTES_A_READ = 4_096, 2**19
+_ROW_BYTES, _REJECT_BYTES = 64, 1_000  # in memory, beside their text
 _HIDDEN_SECONDS = 1
+_UNREADABLE = "the batch at this offset cannot be decompressed within the client's receive.message.max.bytes"
 
 
 class InputLost(Exception):
     """The next offset of some partition is no longer there."""
 
 
-class Partition(Backlog):
-    def __init__(self, source: Source, position: tuple[int, int], end: int | None) -> None:
-        super().__init__()
-        self.source, self.handle = objects([source]), TopicPartition(str(source.topic), source.partition or 0)
-        self.first_place, self.reported = position  # rows and rejects before these were released earlier
-        self.offset = self.first_place >> PLACE_BITS  # the next to read
-        self.end, self.high = end, -1
-        self.drained = self.paused = False
-        self.high_when_drained = 0
-        self.grew_at: float | None = None
-        self.rejects: deque[Reject] = deque()
+@dataclass(slots=True)
+class Chunk:
+    """A run of one partition's messages, which ends where the next begins. One with none only tells of progress."""
 
-    @property
-    def position(self) -> tuple[int, int]:
-        place = self.next_place
-        return max(self.first_place, self.offset << PLACE_BITS) if place is None else place, self.reported
+    topic: str
+    partition: int
+    end: int
+    time: int  # the median, by which the partitions are kept in step
+    watermark: int  # no later row should be before this
+    at_end: bool = False
+    messages: int = 0
+    size: int = 0  # the bytes that it takes in memory, over all workers
+    events: Events = field(default_factory=Events.empty)
+    rejects: list[Reject] = field(default_factory=list)
+
+    def split(self, workers: int) -> list["Chunk"]:
+        """Each worker's share. Rejects are dealt out by their offsets, since some have no stream."""
+        if workers == 1:
+            return [self]
+        return [
+            replace(self, events=events, rejects=[r for r in self.rejects if (r.offset or 0) % workers == worker])
+            for worker, events in enumerate(route(self.events, workers))
+        ]
+
+
+class Partition:
+    def __init__(self, topic: str, number: int, offset: int, end: int | None) -> None:
+        """With an `end`, nothing at or past it is read."""
+        self.topic, self.number, self.offset, self.end = topic, number, offset, end
+        self.cuts: list[int] = []  # offsets at which a chunk must end, the first last
+        self.high, self.high_when_drained = -1, 0
+        self.at_end = self.drained = self.paused = False
+        self.grew_at: float | None = None
+        self.told = offset, False  # the offset and `at_end` of its last chunk
+        self._time = self._watermark = self._last = NO_TIME
+        self._lateness = 0
+
+    def chunk(self, events: Events | None = None) -> Chunk:
+        """Its watermark trails by the most that a row has been late since the partition was last at its end."""
+        if events is not None and len(ts := events.ts):
+            times = np.concatenate([[ts[0] if self._last == NO_TIME else self._last], ts])
+            if (times[1:] < times[:-1]).any():
+                self._lateness = max(self._lateness, int((np.maximum.accumulate(times) - times).view(np.uint64).max()))
+                ts = np.partition(ts, len(ts) // 2)
+            self._time, self._last = int(ts[len(ts) // 2]), int(times[-1])
+            self._watermark = max(int(times[-2:].min()) - self._lateness, NO_TIME)  # one wild time moves it little
+        return Chunk(self.topic, self.number, self.offset, self._time, self._watermark, events=events or Events.empty())
 
     def find_end(self, emptied: bool) -> None:
         """`emptied` says that the consumer had nothing more to give."""
@@ -55,110 +83,126 @@ class Partition(Backlog):
             self.at_end = emptied and time.monotonic() - self.grew_at > _HIDDEN_SECONDS
         else:
             self.at_end = self.drained or 0 <= self.high <= self.offset
-
-    def take_rejects(self, until: int) -> list[Reject]:
-        taken = []
-        while self.rejects and (self.rejects[0].offset or 0) < until:
-            taken.append(self.rejects.popleft())
-        self.reported = max(self.reported, until)
-        return taken
+        if self.at_end:
+            self._lateness = 0
 
 
 class TopicReader:
-    def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients, retry: Retry) -> None:
-        self.partitions, self._decoder, self._retry = partitions, decoder, retry
+    def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients) -> None:
+        self.partitions, self._decoder = {partition.number: partition for partition in partitions}, decoder
+        self._handles = {p.number: TopicPartition(p.topic, p.number) for p in partitions}
         self.consumer = clients.consumer()
-        self.consumer.assign([TopicPartition(p.handle.topic, p.handle.partition, p.offset) for p in partitions])
-        self._messages_a_read, self._emptied = 64, False
-        self._pause_at = max(_ROWS_HELD // len(partitions), 4 * ENOUGH)
+        self.consumer.assign([TopicPartition(p.topic, p.number, p.offset) for p in partitions])
+        self._unread: list[Message] = []  # consumed, and not yet decoded
+        self._emptied = False
 
-    def read_if_needed(self) -> bool:
-        """Returns whether it read and the consumer has more."""
-        # The watermarks are noted first: what arrives while decoding does not make a live partition a backlog.
-        for partition in self.partitions:
-            partition.high = self._high(partition)
-        self._find_ends()
-        unfinished = [partition.rows for partition in self.partitions if not partition.at_end]
-        if needed := not unfinished or min(unfinished) < ENOUGH:
-            self.read()
-            self._find_ends()
-        self.pause([p.rows > (self._pause_at // 2 if p.paused else self._pause_at) for p in self.partitions])
-        return needed and not self._emptied
+    @property
+    def has_more(self) -> bool:
+        return bool(self._unread) or not self._emptied
 
-    def pause(self, wanted: list[bool]) -> None:
-        for partition, pause in zip(self.partitions, wanted, strict=True):
-            if pause and not partition.paused:
-                self.consumer.pause([partition.handle])
-            elif partition.paused and not pause:
-                self.consumer.resume([partition.handle])
-            partition.paused = pause
+    def look(self) -> None:
+        """Note how far the partitions reach. Done before reading, what arrives meanwhile does not make a backlog."""
+        for number, partition in self.partitions.items():
+            partition.high = self._high(number)
 
-    def read(self, seconds: float = 0) -> bool:
-        messages = self.consumer.consume(self._messages_a_read, seconds)
-        self._emptied = len(messages) < self._messages_a_read
-        if not messages:
-            return False
-        ends = []
-        if errors := list(filter(Message.error, messages)):
-            ends = list(filter(self._is_end, errors))
-            messages = list(filterfalse(Message.error, messages))
-        if messages:
-            self._distribute(messages)
-        for message in ends:
-            partition, offset = self.partitions[message.partition() or 0], message.offset() or 0
-            # Transaction markers and compaction leave offsets with no message.
-            if offset >= partition.offset:
-                partition.offset = offset if partition.end is None else min(offset, partition.end)
-                partition.drained, partition.grew_at = True, None
-                partition.high_when_drained = max(offset, self._high(partition) if self._emptied else 0)
-        return True
+    def pause(self, partition: Partition, wanted: bool) -> None:
+        if wanted != partition.paused:
+            (self.consumer.pause if wanted else self.consumer.resume)([self._handles[partition.number]])
+            partition.paused = wanted
 
-    def _is_end(self, message: Message) -> bool:
-        code = message.error().code()  # type: ignore[union-attr]
+    def read(self, seconds: float = 0) -> list[Chunk]:
+        """Raises `RegistryUnavailable`, after which it may be called again."""
+        if not self._unread:
+            self._unread = self.consumer.consume(_MESSAGES_A_READ, seconds)
+            self._emptied = len(self._unread) < _MESSAGES_A_READ
+        messages = self._unread
+        if sum(map(len, messages)) > _BYTES_A_READ:
+            messages = messages[: 1 + np.fromiter(map(len, messages), int).cumsum().searchsorted(_BYTES_A_READ)]
+        notices = list(filter(Message.error, messages))
+        records = list(filterfalse(Message.error, messages)) if notices else messages
+        chunks = self._chunks(records) if records else []
+        self._unread = self._unread[len(messages) :]
+        return chunks + [chunk for message in notices for chunk in self._heed(message)]
+
+    def progress(self, chunks: list[Chunk]) -> list[Chunk]:
+        """These, just read, and one more for each partition that has other news."""
+        last = {chunk.partition: chunk for chunk in chunks}
+        for number, partition in self.partitions.items():
+            partition.find_end(not self.has_more)
+            if number in last:
+                last[number].end, last[number].at_end = partition.offset, partition.at_end
+            elif partition.told != (partition.offset, partition.at_end):
+                chunks.append(replace(partition.chunk(), at_end=partition.at_end))
+            partition.told = partition.offset, partition.at_end
+        return chunks
+
+    def _high(self, number: int) -> int:
+        return self.consumer.get_watermark_offsets(self._handles[number], cached=True)[1]
+
+    def _heed(self, message: Message) -> list[Chunk]:
+        code, offset = message.error().code(), message.offset() or 0  # type: ignore[union-attr]
         if code in LOST:
             raise InputLost
-        raise_if_lasting(message)
-        return code == KafkaError._PARTITION_EOF
+        if code not in (KafkaError._PARTITION_EOF, KafkaError._BAD_COMPRESSION):
+            raise_if_lasting(message)
+            return []
+        partition = self.partitions[message.partition() or 0]
+        if code == KafkaError._BAD_COMPRESSION:
+            return self._skip(partition, max(offset, partition.offset))
+        # Transaction markers and compaction leave offsets with no message.
+        if offset >= partition.offset:
+            partition.offset = offset if partition.end is None else min(offset, partition.end)
+            partition.drained, partition.grew_at = True, None
+            partition.high_when_drained = max(offset, 0 if self.has_more else self._high(partition.number))
+        return []
 
-    def _high(self, partition: Partition) -> int:
-        return self.consumer.get_watermark_offsets(partition.handle, cached=True)[1]
+    def _skip(self, partition: Partition, offset: int) -> list[Chunk]:
+        """The client would fail on this batch for ever. It goes on one offset further, until it is past the batch."""
+        if partition.end is not None and offset >= partition.end:
+            partition.offset = partition.end
+            return []
+        partition.offset, partition.drained = offset + 1, False
+        self.consumer.seek(TopicPartition(partition.topic, partition.number, partition.offset))
+        self._unread = [message for message in self._unread if message.partition() != partition.number]
+        reject = Reject(reason=_UNREADABLE, topic=partition.topic, partition=partition.number, offset=offset)
+        return [replace(partition.chunk(), messages=1, size=_REJECT_BYTES, rejects=[reject])]
 
-    def _find_ends(self) -> None:
-        for partition in self.partitions:
-            partition.find_end(self._emptied)
-
-    def _distribute(self, messages: list[Message]) -> None:
+    def _chunks(self, messages: list[Message]) -> list[Chunk]:
         count = len(messages)
-        numbers = np.fromiter(map(Message.partition, messages), np.int16, count)
+        numbers = np.fromiter(map(Message.partition, messages), np.int32, count)
         if np.count_nonzero(numbers[1:] != numbers[:-1]) >= len(self.partitions):  # live, the runs are short
             messages, numbers = sorted(messages, key=Message.partition), np.sort(numbers)  # type: ignore[arg-type]
         offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
-        events, rejects = self._retry.with_registry(lambda: self._decode(messages))
-        self._messages_a_read = max(1, min(_ROWS_A_READ, _ROWS_A_READ * count // max(len(events), 1)))
-        for index, reject in rejects:
-            partition, offset = self.partitions[numbers[index]], int(offsets[index])
-            if offset >= partition.reported and (partition.end is None or offset < partition.end):
-                partition.rejects.append(reject.model_copy(update=partition.source[0].locate(offset)))
+        values = list(map(Message.value, messages))
 
-        origin = events.position
-        events.position = offsets[origin]
-        places = events.position << PLACE_BITS
-        if (origin[1:] == origin[:-1]).any():
-            places += spread(offsets, np.bincount(origin, minlength=count))[1]
-        edges = np.array([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count])
-        for last, (start, stop) in zip(edges[1:] - 1, pairwise(origin.searchsorted(edges).tolist()), strict=True):
-            partition, end = self.partitions[numbers[last]], int(offsets[last]) + 1
-            end = end if partition.end is None else min(end, partition.end)
-            wanted = places[start:stop].searchsorted((partition.first_place, end << PLACE_BITS))
-            rows = slice(*(start + wanted).tolist())
-            own = events.take(rows)
-            own.source = partition.source.repeat(len(own))
-            partition.push(own, places[rows])
-            partition.offset, partition.drained = max(partition.offset, end), False
-
-    def _decode(self, messages: list[Message]) -> tuple[Events, list[tuple[int, Reject]]]:
         def timestamps() -> np.ndarray:
             return np.array([ms if kind else -1 for kind, ms in map(Message.timestamp, messages)], np.int64)
 
-        values = list(map(Message.value, messages))
-        return self._decoder.decode(values, lambda: list(map(Message.key, messages)), timestamps)
+        events, rejects = self._decoder.decode(values, lambda: list(map(Message.key, messages)), timestamps)
+        origin, events.position = events.position, offsets[events.position]
+        refused, chunks = np.array([index for index, _ in rejects], int), []
+        text_bytes = sum(map(len, messages)) / count
+        for first, last in pairwise([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count]):
+            partition = self.partitions[int(numbers[first])]
+            for start, stop in pairwise(self._edges(partition, offsets, first, last)):
+                partition.offset, partition.drained = int(offsets[stop - 1]) + 1, False
+                chunk = partition.chunk(events.take(slice(*origin.searchsorted((start, stop)).tolist())))
+                for index, reject in rejects[slice(*refused.searchsorted((start, stop)).tolist())] if rejects else ():
+                    reject.topic, reject.partition, reject.offset = chunk.topic, chunk.partition, int(offsets[index])
+                    chunk.rejects.append(reject)
+                chunk.messages = stop - start
+                chunk.size = int(text_bytes * chunk.messages) + _ROW_BYTES * len(chunk.events)
+                chunk.size += _REJECT_BYTES * len(chunk.rejects)
+                chunks.append(chunk)
+            if partition.end is not None and offsets[last - 1] >= partition.end:
+                partition.offset = partition.end
+        return chunks
+
+    def _edges(self, partition: Partition, offsets: np.ndarray, first: int, last: int) -> list[int]:
+        """Where to cut a run of one partition's messages. Those past its end are left out."""
+        if partition.end is None:
+            return [first, last]
+        cuts = []
+        while partition.cuts and partition.cuts[-1] <= offsets[last - 1]:
+            cuts.append(partition.cuts.pop())
+        return sorted({first, *(first + offsets[first:last].searchsorted([*cuts, partition.end])).tolist()})

@@ -32,7 +32,7 @@ class Retry:
                 remind = now + _REMINDER_SECONDS
             if self.stop_requested and now > (give_up := give_up or now + _SECONDS_TO_STOP):
                 raise DriftbandError(
-                    f"stopped with no final snapshot, as {what} does not answer; the next run catches up"
+                    f"stopped with no final snapshot, while waiting for {what}; the next run catches up"
                 )
         return result
 

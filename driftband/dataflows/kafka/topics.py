@@ -10,7 +10,7 @@ from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import NewTopic, OffsetSpec
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.retry import Retry
@@ -29,6 +29,21 @@ class Layout(NamedTuple):
 
     id: str
     partitions: int
+
+
+class Position(NamedTuple):
+    """How far a topic has been read."""
+
+    id: str
+    offsets: list[int]  # the next of each partition
+
+
+def moved(positions: dict[str, Position], offsets: Iterable[tuple[str, int, int]]) -> dict[str, Position]:
+    """A copy that has got at least as far as each topic, partition and offset."""
+    copy = {topic: Position(position.id, list(position.offsets)) for topic, position in positions.items()}
+    for topic, number, offset in offsets:
+        copy[topic].offsets[number] = max(copy[topic].offsets[number], offset)
+    return copy
 
 
 def _layout(description: Any) -> Layout:
@@ -56,20 +71,43 @@ class Topics:
                 f"the input topic {topic!r} does not exist or may not be read{nearest}; create it, or set {setting}"
             )
 
-    def create(self, topics: Iterable[str], partitions: int = -1, config: dict[str, str] | None = None) -> None:
-        """Create those that are missing; by default as the broker would."""
+    def create(
+        self,
+        topics: Iterable[str],
+        partitions: int = -1,
+        config: dict[str, str] | None = None,
+        wishes: dict[str, str] | None = None,
+    ) -> None:
+        """Create those that are missing; by default as the broker would. `wishes` are settings that it may refuse."""
         for topic in sorted(set(topics) - self.names()):
             if self._mock is not None:
                 self._mock.list_topics(topic, timeout=_TIMEOUT_SECONDS)
                 continue
-            wanted = NewTopic(topic, partitions, -1, config=config or {})
+            wanted = NewTopic(topic, partitions, -1, config=(config or {}) | (wishes or {}))
             try:
                 self._admin.create_topics([wanted], request_timeout=30)[topic].result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            except KafkaException as failure:
+                error = failure.args[0]
+                if wishes and error.code() in (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION):
+                    self.create([topic], partitions, config)
+                elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise UserError(
-                        f"cannot create the topic {topic!r}: {error.args[0].str()}; create it by hand"
+                        f"cannot create the topic {topic!r}: {error.str()}; create it as docs/deploy.md says"
                     ) from None
+
+    def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Empty for a topic whose settings may not be read."""
+        found: dict[str, dict[str, str]] = {topic: {} for topic in topics}
+
+        def query() -> dict[str, dict[str, str]]:
+            resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in found]
+            for resource, future in self._admin.describe_configs(resources, request_timeout=_TIMEOUT_SECONDS).items():
+                error = future.exception()
+                if error is None or error.args[0].code() not in (*_DENIED, KafkaError._UNSUPPORTED_FEATURE):
+                    found[resource.name] = {key: e.value for key, e in future.result().items() if e.value is not None}
+            return found
+
+        return found if self._mock is not None else self._ask(query)
 
     def layouts(self, topics: Iterable[str]) -> dict[str, Layout]:
         names = sorted(set(topics))
@@ -94,25 +132,42 @@ class Topics:
         return False
 
     def starts(self, layouts: dict[str, Layout]) -> Offsets:
-        return self._offsets(layouts, OffsetSpec.earliest())
+        return self._offsets(
+            {topic: range(layout.partitions) for topic, layout in layouts.items()}, OffsetSpec.earliest()
+        )
 
     def ends(self, layouts: dict[str, Layout]) -> Offsets:
         """Up to the first open transaction, like the consumers."""
-        return self._offsets(layouts, OffsetSpec.latest())
+        return self._offsets(
+            {topic: range(layout.partitions) for topic, layout in layouts.items()}, OffsetSpec.latest()
+        )
+
+    def start(self, topic: str) -> int:
+        """Of the first partition."""
+        return self._offsets({topic: [0]}, OffsetSpec.earliest())[topic][0]
+
+    def end(self, topic: str, partition: int, committed: bool) -> int:
+        return self._offsets({topic: [partition]}, OffsetSpec.latest(), committed)[topic][0]
 
     def _describe(self, topics: list[str]) -> dict[str, Future[Any]]:
         return self._admin.describe_topics(TopicCollection(topics), request_timeout=_TIMEOUT_SECONDS)
 
-    def _offsets(self, layouts: dict[str, Layout], spec: Any) -> Offsets:
-        wanted = {t: [TopicPartition(t, p) for p in range(layout.partitions)] for t, layout in layouts.items()}
+    def _offsets(self, numbers: Mapping[str, Sequence[int]], spec: Any, committed: bool = True) -> Offsets:
+        if not numbers:
+            return {}
+        wanted = {topic: [TopicPartition(topic, number) for number in each] for topic, each in numbers.items()}
 
         def query() -> Offsets:
             futures = self._admin.list_offsets(
                 {partition: spec for partitions in wanted.values() for partition in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=_TIMEOUT_SECONDS,
             )
-            return {topic: [futures[p].result().offset for p in partitions] for topic, partitions in wanted.items()}
+            found = {topic: [futures[p].result().offset for p in partitions] for topic, partitions in wanted.items()}
+            # While a partition's leader is dead the client answers with a negative number, and no error.
+            if min(map(min, found.values())) < 0:
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+            return found
 
         return self._ask(query)
 

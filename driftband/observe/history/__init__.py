@@ -60,7 +60,7 @@ class History:
         self._pending: list[_Queued] = []
         self._pending_rows = 0
         self._fired: list[int] = []
-        self._streams: dict[int, int] = {}
+        self._streams = 0
         self._lock = threading.Lock()
 
     def observe(self, results: Results) -> None:
@@ -73,7 +73,7 @@ class History:
                 self._pending_rows += len(batch.ts)
             if fired := [alert for alert in results.alerts if alert.state == "firing"]:
                 self._fired += (hashes([alert.stream for alert in fired]) ^ [alert.ts for alert in fired]).tolist()
-            self._streams[results.shard] = results.books.streams
+            self._streams = results.totals.streams
             if self._pending_rows >= _FLUSH_ROWS or len(self._pending) >= _FLUSH_BATCHES:
                 self._flush()
 
@@ -102,7 +102,7 @@ class History:
             return
         batch, fired = _Queued.concat(self._pending), self._fired
         self._pending, self._pending_rows, self._fired = [], 0, []
-        room = max(self._room, FEWEST_ROWS * sum(self._streams.values()))
+        room = max(self._room, FEWEST_ROWS * self._streams)
         limit = room + max(2 * self._room, room // 2)
         if self._used + len(batch) > len(self._rows):
             larger = np.zeros(2 * limit + len(batch), ROW)  # pages take memory only once written

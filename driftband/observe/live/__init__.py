@@ -1,1 +1,1 @@
-"""The HTTP side of `run`. Each process answers for its own shards, and asks its peers for the rest."""
+"""The HTTP side of `run`. Each process answers for its own streams, and asks its peers for the rest."""

@@ -22,6 +22,7 @@ METRICS = {
     "lag_messages": "Input messages not yet read.",
     "snapshots_total": "Snapshots taken.",
     "snapshot_seconds_total": "Time spent on snapshots.",
+    "snapshot_bytes_total": "Bytes of snapshots, before compression.",
     "deliveries_total": "Posts to Alertmanager or a webhook, by `result`: sent, failed.",
     "ready": "1 while the dataflow turns and waits for nothing.",
     "cpu_seconds_total": "CPU time of the process.",
@@ -62,9 +63,9 @@ def _samples(vitals: dict[str, Any]) -> Iterator[tuple[str, dict[str, str], floa
             yield "records_settled_total", {"side": side, "fate": fate}, since_start[f"{side}_{fate}"]
     yield "streams", {}, books["streams"]
     yield "streams_evicted_total", {}, since_start["streams_evicted"]
-    if reader := vitals["input"]:
-        yield "lag_messages", {}, reader["lag"]
-        yield "unreadable_total", {}, reader["unreadable"] - reader["unreadable_at_start"]
+    yield "unreadable_total", {}, since_start["unreadable"]
+    if vitals["lag"] is not None:
+        yield "lag_messages", {}, vitals["lag"]
     for level, outcomes, covered in vitals["outcomes"]:
         yield "outcomes_total", {"level": str(level)}, outcomes
         yield "covered_total", {"level": str(level)}, covered
@@ -76,7 +77,7 @@ def _samples(vitals: dict[str, Any]) -> Iterator[tuple[str, dict[str, str], floa
                 yield name, {"kind": kind, "severity": severity}, counts.get((kind, severity), 0)
     for result in ("sent", "failed"):
         yield "deliveries_total", {"result": result}, vitals["deliveries"].get(result, 0)
-    for name in ("snapshots", "snapshot_seconds", "cpu_seconds"):
+    for name in ("snapshots", "snapshot_seconds", "snapshot_bytes", "cpu_seconds"):
         yield f"{name}_total", {}, vitals[name]
     yield "ready", {}, vitals["turning"] and not vitals["waiting_for"]
     for row in vitals["streams"]:

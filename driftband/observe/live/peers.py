@@ -1,9 +1,11 @@
 """Finding and asking a pipeline's processes, even when another pipeline has taken their usual ports."""
 
+import contextlib
 import hashlib
 import http.client
 import ipaddress
 import json
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -61,9 +63,11 @@ class Peers:
         self.process = process
         self.everyone = list(range(len(hosts)))
         self.on_this_machine = [p for p in self.everyone if self.hosts[p] == self.hosts[process]]
-        self.folder = settings.state.dir / "live"
         pipeline = [settings.name, settings.kafka.brokers, settings.topics.outputs]
         self.identity = hashlib.sha256(json.dumps(pipeline).encode()).hexdigest()[:16]
+        # Where this pipeline's processes, and `status`, look for a port that is not the usual one.
+        place = hashlib.sha256(f"{settings.state.dir.resolve()} {settings.name}".encode()).hexdigest()[:16]
+        self._folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "driftband/live", place)
         self._first_port = settings.http.port or DEFAULT_PORT
         self._own_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.http.host, settings.http.host)
 
@@ -77,18 +81,20 @@ class Peers:
 
     def announce(self, port: int) -> Address:
         address = Address(self._own_host, port, self.identity)
-        # Other machines have no state folder.
-        if 0 in self.on_this_machine:
-            write_whole(self._card(self.process), json.dumps(address._asdict()).encode())
+        with contextlib.suppress(OSError):  # with no disk, only the usual port can be found
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._card(self.process).write_text(json.dumps(address._asdict()))
         return address
 
     def withdraw(self, address: Address) -> None:
         # A second copy of the pipeline may have put its own there since.
         if _read(self._card(self.process)) == address:
-            self._card(self.process).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                self._card(self.process).unlink()
+                self._folder.rmdir()
 
     def _card(self, process: int) -> Path:
-        return self.folder / f"address-{process}.json"
+        return self._folder / f"address-{process}.json"
 
 
 def _read(card: Path) -> Address | None:
@@ -96,10 +102,3 @@ def _read(card: Path) -> Address | None:
         return Address(**json.loads(card.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    draft.write_bytes(content)
-    draft.replace(path)

@@ -41,16 +41,16 @@ class Pipeline:
         open_alerts: Counter[tuple[str, str]] = Counter()
         for process in vitals:
             books.update(process["books"])
-            books["unreadable"] += process["input"].get("unreadable", 0)
             open_alerts.update({(kind, severity): n for kind, severity, n in process["open_alerts"]})
         levels: dict[float, Counter[str]] = {}
         for part in (part for table in tables for part in table["levels"]):
             levels.setdefault(part["level"], Counter()).update(judged=part["judged"], covered=part["covered"])
+        lags = [process["lag"] for process in vitals if process["lag"] is not None]
         return {
             "name": self.name,
             "condition": condition(vitals),
             "missing": missing,
-            "lag": vitals[0]["input"].get("lag"),
+            "lag": sum(lags) if lags else None,
             "books": dict(books),
             "levels": [{"level": level, **levels[level]} for level in sorted(levels)],
             "open_alerts": [(*key, count) for key, count in open_alerts.items()],

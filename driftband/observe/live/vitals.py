@@ -19,11 +19,11 @@ class Vitals:
     """Written by the dataflow and the notifier; other threads read copies."""
 
     def __init__(self, settings: Settings) -> None:
-        self.books: dict[int, Totals] = {}
-        self.books_at_start = Totals()
-        self.input: dict[str, int] = {}
+        self._totals = Totals()
+        self._totals_at_start: Totals | None = None
+        self._lag: int | None = None
         self.deliveries: Counter[str] = Counter()
-        self.snapshots, self.snapshot_seconds = 0, 0.0
+        self.snapshots, self.snapshot_seconds, self.snapshot_bytes = 0, 0.0, 0
         self._levels = sorted({level for rule in settings.rules().values() for level in rule.levels})
         self._outcomes, self._covered = dict.fromkeys(self._levels, 0), dict.fromkeys(self._levels, 0)
         self._fired: Counter[tuple[str, str]] = Counter()
@@ -32,9 +32,13 @@ class Vitals:
         self._turned: float | None = None
         self._waiting: tuple[str, float] | None = None
 
+    def begin(self, totals: Totals) -> None:
+        """The totals outlive a restart, but a counter that did would look like a burst to Prometheus."""
+        self._totals, self._totals_at_start = totals, self._totals_at_start or totals
+
     def observe(self, results: Results) -> None:
         self._turned = time.monotonic()
-        self.books[results.shard] = results.books
+        self._totals = results.totals
         for batch in results.outcomes:
             for level in self._levels:
                 covered = batch.covered if len(self._levels) == 1 else batch.covered[batch.level == level]
@@ -43,27 +47,26 @@ class Vitals:
         for alert in results.alerts:
             self._fired[alert.kind, alert.severity] += alert.state == "firing"
 
-    def on_input(self, lag: int, unreadable: int, waiting_for: str | None) -> None:
-        now = time.monotonic()
-        if waiting_for:
-            # Time spent waiting does not count towards a stall.
-            self._waiting, self._began = (waiting_for, now), now
-        else:
-            self._waiting = None
-        at_start = self.input.get("unreadable_at_start", unreadable)
-        self.input = {"lag": lag, "unreadable": unreadable, "unreadable_at_start": at_start}
+    def on_input(self, lag: int) -> None:
+        self._lag, self._waiting = lag, None
+
+    def on_wait(self, what: str) -> None:
+        """Time spent waiting does not count towards a stall."""
+        self._began = time.monotonic()
+        self._waiting = what, self._began
 
     def read(self) -> dict[str, Any]:
         now, waiting, usage = time.monotonic(), self._waiting, resource.getrusage(resource.RUSAGE_SELF)
         return {
-            "books": asdict(sum(list(self.books.values()), Totals())),
-            "books_at_start": asdict(self.books_at_start),
-            "input": self.input,
+            "books": asdict(self._totals),
+            "books_at_start": asdict(self._totals_at_start or Totals()),
+            "lag": self._lag,
             "outcomes": [(level, self._outcomes[level], self._covered[level]) for level in self._levels],
             "fired": [(*key, count) for key, count in list(self._fired.items())],
             "deliveries": dict(self.deliveries),
             "snapshots": self.snapshots,
             "snapshot_seconds": self.snapshot_seconds,
+            "snapshot_bytes": self.snapshot_bytes,
             "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "turning": self._turned is not None and now - self._turned < _READY_WITHIN_SECONDS,
             "stalled": now - max(self._turned or 0, self._began) > self._stalled_after,

@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
-from driftband.observe.live.peers import Unreachable, write_whole
+from driftband.observe.live.peers import Unreachable
 from driftband.observe.live.pipeline import Pipeline
 from driftband.observe.notify.incidents import Incidents
 from driftband.observe.notify.targets import Alertmanager, Target, Webhook
@@ -18,19 +18,24 @@ log = logging.getLogger(__name__)
 _UNDELIVERED_KEPT = 100
 
 
+class IncidentStore(Protocol):
+    def load(self) -> bytes | None: ...
+    def save(self, value: bytes) -> None: ...
+
+
 class Notifier:
-    def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str) -> None:
+    def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str, store: IncidentStore) -> None:
         self._settings, self._pipeline = settings, pipeline
         self._targets: list[Target] = [
             *(Alertmanager(url.get_secret_value(), settings, view_url) for url in settings.notify.alertmanager),
             *(Webhook(url.get_secret_value(), settings, view_url) for url in settings.notify.webhook),
         ]
-        self._file = pipeline.peers.folder / "incidents.json"
+        self._incident_store = store
         self._stored: Any = None
         try:
-            self._incidents = Incidents(settings.notify, orjson.loads(self._file.read_bytes()), time.time())
+            self._incidents = Incidents(settings.notify, orjson.loads(store.load() or b"[]"), time.time())
         except (OSError, ValueError, TypeError, KeyError):
-            # The shards hold the open alerts, so all that is lost is how they were grouped.
+            # The workers hold the open alerts, so all that is lost is how they were grouped.
             self._incidents = Incidents(settings.notify, [], time.time())
         self._changes = dict.fromkeys(pipeline.peers.everyone, 0)
         self._heard = dict.fromkeys(pipeline.peers.everyone, time.time())
@@ -86,7 +91,7 @@ class Notifier:
         """So that a restart neither pages for an incident twice nor leaves it open for ever."""
         outline = [(i.id, i.count, len(i.members), i.resolved) for i in self._incidents.all]
         if outline != self._stored:
-            write_whole(self._file, orjson.dumps(self._incidents.all))
+            self._incident_store.save(orjson.dumps(self._incidents.all))
             self._stored = outline
 
 

@@ -87,8 +87,17 @@ class Bank:
         self._probs.put(steps.ticket[~steps.learn], offered, self._state.tickets_used)
         return self._run_classes(steps, given, offered.offers(), self._probs[steps.ticket[steps.learn]].offers())
 
-    def snapshot(self) -> dict[str, Any]:
-        return self._state.snapshot() | {"probs": [] if self._probs is None else self._probs[:].tolist()}
+    def snapshot(self, slots: np.ndarray | None = None, tickets: np.ndarray | None = None) -> dict[str, Any]:
+        probs = [] if self._probs is None else self._probs[slice(None) if tickets is None else tickets].tolist()
+        return self._state.snapshot(slots, tickets) | {"probs": probs}
+
+    def misfit(self, snapshot: dict[str, Any]) -> str | None:
+        return self._state.misfit(snapshot)
+
+    def restore(self, slots: np.ndarray, tickets: np.ndarray, snapshot: dict[str, Any]) -> None:
+        self._state.restore(slots, tickets, snapshot)
+        if self._probs is not None:
+            self._probs.put(tickets, Shares.of(snapshot["probs"]), self._state.tickets_used)
 
     def _run(self, steps: Steps, labels: np.ndarray, given: np.ndarray, sets: Arrays) -> tuple[Issued, Judged]:
         levels, issues = len(self._state.levels), given.shape[1]

@@ -89,7 +89,9 @@ class CalibrationState:
             **dict(plan.fixed),
         }
         if snapshot is not None:
-            self._restore(snapshot)
+            slots, tickets = np.arange(len(snapshot["states"]["ages"])), np.arange(len(snapshot["tickets"]["facts"]))
+            self.open(slots)
+            self.restore(slots, tickets, snapshot)
 
     @property
     def kernel_state(self) -> KernelState:
@@ -107,21 +109,31 @@ class CalibrationState:
             self.tickets_used = tickets
             self.tickets = Tickets(*(grown(array, tickets) for array in self.tickets))
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self, slots: np.ndarray | None = None, tickets: np.ndarray | None = None) -> dict[str, Any]:
+        """A copy of these slots and tickets, or of all."""
+        slots = np.arange(self._slots_used) if slots is None else slots
+        tickets = np.arange(self.tickets_used) if tickets is None else tickets
         return {
             "settings": dict(self._meaning),
             "levels": list(self.levels),
-            "states": {name: a[: self._slots_used].copy() for name, a in self.states._asdict().items()},
-            "tickets": {name: a[: self.tickets_used].copy() for name, a in self.tickets._asdict().items()},
+            "states": {name: array[slots] for name, array in self.states._asdict().items()},
+            "tickets": {name: array[tickets] for name, array in self.tickets._asdict().items()},
         }
 
-    def _restore(self, snapshot: dict[str, Any]) -> None:
+    def misfit(self, snapshot: dict[str, Any]) -> str | None:
+        """Why a snapshot cannot be restored under these settings."""
         for setting, value in self._meaning.items():
             if (stored := snapshot["settings"][setting]) != value:
-                raise UserError(
+                return (
                     f"{setting} is {value!r}, but the stored state was learnt with {stored!r}: "
                     "set it back, or start from an empty state"
                 )
+        return None
+
+    def restore(self, slots: np.ndarray, ticket_numbers: np.ndarray, snapshot: dict[str, Any]) -> None:
+        """Fill these open slots and these tickets with a snapshot's rows."""
+        if misfit := self.misfit(snapshot):
+            raise UserError(misfit)
         states, tickets = States(**snapshot["states"]), Tickets(**snapshot["tickets"])
         sides = self.scoring.sides
         distances = np.abs(np.subtract.outer(self.levels, snapshot["levels"]))
@@ -129,16 +141,16 @@ class CalibrationState:
         tracks = (nearest[:, None] * sides + np.arange(sides)).ravel()
         same_window = states.window.shape[1:] == self.states.window.shape[1:]
         restored = States(
-            states.shared.copy(),
+            states.shared,
             states.tracks.take(tracks, axis=1),
-            states.window.copy() if same_window else recent.resized(states.window, self.plan.window, self.plan.ranked),
+            states.window if same_window else recent.resized(states.window, self.plan.window, self.plan.ranked),
             states.ages.take([*tracks, -1], axis=1),
         )
         waiting = Tickets(
-            tickets.facts.copy(),
+            tickets.facts,
             tickets.published.take(nearest, axis=1),
             tickets.radii.take(tracks, axis=1),
-            tickets.memo_shared.copy(),
+            tickets.memo_shared,
             tickets.memo_tracks.take(tracks, axis=1),
         )
         # Kernels check no index, so rows of another width must never reach them.
@@ -148,5 +160,8 @@ class CalibrationState:
         new_tracks = np.flatnonzero(added.repeat(sides))
         restored.tracks[:, new_tracks] = restored.ages[:, new_tracks] = 0
         waiting.published[:, added] = np.nan, np.nan, NOT_PUBLISHED
-        self.states, self.tickets = restored, waiting
-        self._slots_used, self.tickets_used = len(restored.ages), len(waiting.facts)
+        self.reserve(int(ticket_numbers.max(initial=-1)) + 1)
+        for array, rows in zip(self.states, restored, strict=True):
+            array[slots] = rows
+        for array, rows in zip(self.tickets, waiting, strict=True):
+            array[ticket_numbers] = rows

@@ -9,6 +9,7 @@ from driftband.errors import UserError
 from driftband.operators.arrays import grown
 from driftband.operators.forecast.kernel import STREAM, Model, advance
 from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
+from driftband.operators.join.joiner import versions
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.base import nanoseconds
@@ -17,7 +18,7 @@ from driftband.schemas.times import LAST_TIME, horizons_ahead, numbered, time_id
 
 
 class Forecaster:
-    """One online model for each stream of a shard. `ahead` is `join.ahead`, the default horizon.
+    """One online model for each stream. `ahead` is `join.ahead`, the default horizon.
 
     With a horizon in readings, reading n is paired with the prediction made h readings before it. With a
     horizon in time, predictions get a `target_ts` and are left to the join by time.
@@ -41,7 +42,8 @@ class Forecaster:
         self._recent = np.zeros((0, 1 + REMEMBERED), np.int64)  # grows only once readings have ids
         self._used = 0
         if snapshot is not None:
-            self._restore(snapshot)
+            self.open(slots := np.arange(len(snapshot["fits"])))
+            self.restore(slots, snapshot)
 
     def open(self, slots: np.ndarray) -> None:
         """These slots start afresh."""
@@ -107,28 +109,36 @@ class Forecaster:
             return None
         self._recent = grown(self._recent, self._used)
         slots = slots[is_reading].astype(np.int64)
-        keys = events.id[is_reading].hashes().view(np.int64) * events.id_given[is_reading]
+        ids, version = events.id.hashes().view(np.int64), versions(events)
+        # An id that comes again with a new time is a new reading. Rings stored in format 2 hold ids alone.
+        keys = (np.stack([ids ^ np.where(version, version, events.ts), ids], 1) * events.id_given[:, None])[is_reading]
         found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
         find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
         repeated[is_reading] = found
         return repeated
 
-    def snapshot(self) -> dict[str, Any]:
-        streams = {name: self._streams[name][: self._used].copy() for name in STREAM.names or ()}
-        arrays = {"fits": self._fits[: self._used].copy(), "recent": self._recent[: self._used].copy()}
-        return {"settings": dict(self._fixed), "streams": streams, **arrays}
+    def snapshot(self, slots: np.ndarray | None = None) -> dict[str, Any]:
+        slots = np.arange(self._used) if slots is None else slots
+        recent = grown(self._recent, self._used)[slots] if len(self._recent) else None
+        return {
+            "settings": dict(self._fixed),
+            "streams": self._streams[slots],
+            "fits": self._fits[slots],
+            "recent": recent,
+        }
 
-    def _restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, slots: np.ndarray, snapshot: dict[str, Any]) -> None:
+        """Fill these open slots with a snapshot's rows."""
         for key, value in self._fixed.items():
             if (stored := snapshot["settings"].get(key)) != value:
                 raise UserError(
                     f"forecast.{key} is {value} but the stored state was made with {stored}; "
-                    "change it back, or start with a new state.dir"
+                    "change it back, or start a new pipeline with another `name`"
                 )
-        self.open(np.arange(len(snapshot["fits"])))
-        self._fits[: self._used], self._recent = snapshot["fits"], snapshot["recent"].copy()
-        for name, column in snapshot["streams"].items():
-            self._streams[name][: self._used] = column
+        self._streams[slots], self._fits[slots] = snapshot["streams"], snapshot["fits"]
+        if snapshot["recent"] is not None:
+            self._recent = grown(self._recent, self._used)
+            self._recent[slots] = snapshot["recent"]
 
 
 def _filled(column: np.ndarray | None, rows: int, blank: object, kind: type) -> np.ndarray:

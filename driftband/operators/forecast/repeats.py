@@ -13,6 +13,8 @@ def find_repeats(
 ) -> None:
     """Sets `repeated` to the number of the reading that each row repeats. A key of 0 is no id.
 
+    Each row has two keys: the one to remember, and another that also counts as a repeat.
+
     `recent[slot]` is a ring: how many readings it has taken, then the key of reading n at n modulo its size.
     `counts` is each row's stream's number of readings before this batch.
     """
@@ -22,10 +24,10 @@ def find_repeats(
         while taken < counts[row]:  # readings in batches that had no ids
             taken = max(taken + 1, counts[row] - REMEMBERED)
             ring[1 + taken % REMEMBERED] = 0
-        for age in range(min(taken, REMEMBERED) if keys[row] else 0):
-            if ring[1 + (taken - age) % REMEMBERED] == keys[row]:
+        for age in range(min(taken, REMEMBERED) if keys[row, 0] else 0):
+            if ring[1 + (taken - age) % REMEMBERED] in (keys[row, 0], keys[row, 1]):
                 repeated[row] = taken - age
         if not repeated[row]:
             taken += 1
-            ring[1 + taken % REMEMBERED] = keys[row]
+            ring[1 + taken % REMEMBERED] = keys[row, 0]
         ring[0] = taken

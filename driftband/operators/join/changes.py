@@ -19,7 +19,7 @@ from driftband.operators.join.state import (
 )
 
 # Why a waiting record was dropped.
-TIMED_OUT, SHED, EVICTED, NOT_A_NUMBER, LABEL_FORGOTTEN = range(5)
+TIMED_OUT, SHED, EVICTED, NOT_A_NUMBER, LABEL_FORGOTTEN, ID_REUSED = range(6)
 
 STEP = np.dtype([("ticket", "i4"), ("row", "i4"), ("label", "i4")])  # no label: issue an interval
 DROP = np.dtype([("ticket", "i4"), ("stream", "i4"), ("is_label", "?"), ("cause", "u1")], align=True)
@@ -61,6 +61,8 @@ def return_record(changes: Changes, index: int) -> None:
 @inlined
 def pair_up(state: JoinState, changes: Changes, prediction: int, label: int, row: int) -> None:
     add_step(changes, state.records[prediction].ticket, row, label)
+    state.records[label].variant = state.records[prediction].variant
+    state.streams[state.records[label].stream].pairs += 1
     for index in (prediction, label):
         record = state.records[index]
         if record.matched:
@@ -76,6 +78,7 @@ def pair_up(state: JoinState, changes: Changes, prediction: int, label: int, row
 @inlined
 def discard(state: JoinState, changes: Changes, index: int, cause: int) -> None:
     record, totals = state.records[index], state.totals[0]
+    state.streams[record.stream].changed = True
     if record.queue <= LABELS:
         drop = changes.drops[changes.counts[0].drops]
         drop.ticket, drop.stream, drop.is_label, drop.cause = (record.ticket, record.stream, record.is_label, cause)

@@ -9,6 +9,7 @@ import numpy as np
 
 from driftband.jit import inlined, kernel, long_kernel, mix, prefetch
 from driftband.operators.join.changes import (
+    ID_REUSED,
     LABEL_FORGOTTEN,
     NOT_A_NUMBER,
     TIMED_OUT,
@@ -36,7 +37,10 @@ from driftband.operators.join.state import (
 
 FOREVER = np.iinfo(np.int64).max
 # A row's verdict is its occurrence number if it was accepted, or one of these.
-DUPLICATE, REJECTED = -1, -2
+DUPLICATE, REJECTED, _REUSED = -1, -2, -3
+# The variant of a label that repeats an id at a later time. It is a correction, and so a duplicate, unless a prediction
+# with that id is made anew: then it is that prediction's label, which came first.
+_SPARE, _UNUSED = -1, -2
 _REMEMBERED_A_STREAM = 32
 
 
@@ -62,6 +66,7 @@ class Rows(NamedTuple):
     ts: np.ndarray
     time: np.ndarray
     value: np.ndarray
+    version: np.ndarray
 
 
 @inlined
@@ -71,19 +76,13 @@ def _shift(time: int, by: int) -> int:
 
 
 @inlined
-def waiting_limit(max_waiting: int, streams: int) -> int:
-    """A lone stream may fill the whole allowance. In a fleet each of eight shards gets a sixth, for imbalance."""
-    return max(1, max_waiting // min(max(streams, 1), 6))
-
-
-@inlined
 def memory_limit(limits: Limits, streams: int) -> int:
     return min(max(_REMEMBERED_A_STREAM * streams, limits.least_remembered), limits.most_remembered)
 
 
 @inlined
-def _key(rows: Rows, row: int) -> np.uint64:
-    return mix(rows.key[row], np.int64(rows.stream[row]))
+def _key(state: JoinState, rows: Rows, row: int) -> np.uint64:
+    return mix(rows.key[row], state.streams[rows.stream[row]].salt)
 
 
 @inlined
@@ -100,13 +99,50 @@ def _twin(state: JoinState, new: Any) -> int:
 
 
 @inlined
-def _occurrence(state: JoinState, new: Any, unique: bool) -> int:
+def _reuse_id(state: JoinState, changes: Changes, new: Any) -> None:
+    """Let go of the labels of the prediction that `new` replaces, and take up a spare one."""
+    following, totals = np.int64(state.buckets[bucket_of(state.buckets, new.key)]), state.totals[0]
+    while following != NONE:
+        index, old = following, state.records[following]
+        following = old.chain
+        if old.key != new.key or old.stream != new.stream or not old.is_label or not old.matched:
+            continue
+        if old.time < new.time or old.variant == new.variant:
+            discard(state, changes, index, ID_REUSED)
+        elif old.variant == _SPARE:
+            old.variant = _UNUSED
+            totals.duplicate[1] -= 1
+            totals.matched[1] += 1
+
+
+@inlined
+def _repeat(state: JoinState, changes: Changes, new: Any, index: int, by_time: bool) -> int:
+    """The verdict on a record with the same given id as record `index`. A device that restarts may use ids again."""
+    old = state.records[index]
+    # Format 2 stored no versions.
+    if old.time == new.time or (new.version != 0 and (old.version == 0 or old.version == new.version)):
+        return DUPLICATE
+    if by_time:  # both stand, since ids do not decide the match
+        new.key = mix(new.key, np.int64(new.version) if new.version else new.time)
+        return 0 if _twin(state, new) == NONE else DUPLICATE
+    if new.time < old.time:
+        return DUPLICATE
+    if not new.is_label or old.variant == _SPARE:
+        discard(state, changes, index, ID_REUSED)
+    if new.is_label:
+        return _REUSED
+    _reuse_id(state, changes, new)
+    return 0
+
+
+@inlined
+def _occurrence(state: JoinState, changes: Changes, new: Any, unique: bool, by_time: bool) -> int:
     """Number a repeat of an id taken from `ts`, and key it so that the n-th of each side meet."""
     index = _twin(state, new)
     if index == NONE:
         return 0
     if unique:
-        return DUPLICATE
+        return _repeat(state, changes, new, index, by_time)
     first = state.records[index]
     if first.queue == SETTLED:  # it holds the count, so it must be the last to be forgotten
         dequeue(state, index)
@@ -126,7 +162,7 @@ def _match_by_id(state: JoinState, changes: Changes, limits: Limits, index: int,
         following = old.chain
         if old.key != new.key or old.stream != new.stream or old.is_label == new.is_label:
             continue
-        if old.queue == READINGS or (old.matched and not old.is_label):
+        if old.queue == READINGS or old.variant == _SPARE or (old.matched and not old.is_label):
             continue
         prediction, label = (other, index) if new.is_label else (index, other)
         if state.records[prediction].numeric and not state.records[label].numeric:
@@ -134,6 +170,8 @@ def _match_by_id(state: JoinState, changes: Changes, limits: Limits, index: int,
                 discard(state, changes, other, NOT_A_NUMBER)
         elif not old.matched and _shift(old.time, limits.timeout) < new.time:
             discard(state, changes, other, TIMED_OUT)
+        elif old.matched and old.variant == new.variant and old.time < new.time and new.version == 0:
+            discard(state, changes, other, ID_REUSED)  # it settled an earlier use of this id, since forgotten
         else:
             pair_up(state, changes, prediction, label, row)
 
@@ -171,9 +209,9 @@ def _expire(state: JoinState, changes: Changes, stream: int, cutoff: int) -> Non
 
 
 @kernel
-def expire(state: JoinState, changes: Changes, streams: np.ndarray, cutoff: int) -> None:
-    for stream in streams:
-        _expire(state, changes, np.int64(stream), cutoff)
+def expire(state: JoinState, changes: Changes, streams: np.ndarray, times: np.ndarray, timeout: int) -> None:
+    for row in range(len(streams)):
+        _expire(state, changes, np.int64(streams[row]), _shift(times[row], -timeout))
 
 
 @inlined
@@ -196,17 +234,24 @@ def _note_arrival(state: JoinState, new: Any, ts: int) -> None:
 def _admit(state: JoinState, changes: Changes, limits: Limits, rows: Rows, row: int, index: int, ticket: int) -> int:
     new, totals = state.records[index], state.totals[0]
     new.stream, new.variant, new.ticket = rows.stream[row], rows.variant[row], ticket
-    new.key, new.time, new.value = _key(rows, row), rows.time[row], rows.value[row]
+    new.key, new.time, new.value = _key(state, rows, row), rows.time[row], rows.value[row]
     new.is_label, new.numeric, new.matched, new.repeats = rows.is_label[row], rows.numeric[row], False, 0
+    new.version = rows.version[row]
     stream, side = state.streams[new.stream], int(new.is_label)
     totals.read[side] += 1
     unusable = new.is_label and not new.numeric and stream.wants_numbers and not stream.wants_classes
-    verdict = REJECTED if unusable else _occurrence(state, new, rows.unique[row])
+    verdict = REJECTED if unusable else _occurrence(state, changes, new, rows.unique[row], rows.by_time[row])
     if verdict < 0:
         (totals.rejected if unusable else totals.duplicate)[side] += 1
         return_ticket(changes, ticket)
-        return_record(changes, index)
-        return verdict
+        if verdict != _REUSED:
+            return_record(changes, index)
+            return verdict
+        _note_arrival(state, new, rows.ts[row])
+        new.variant, new.matched = _SPARE, True
+        add_key(state.records, state.buckets, index)
+        enqueue(state, index, SETTLED, np.int64(NONE))
+        return DUPLICATE
     _note_arrival(state, new, rows.ts[row])
     add_key(state.records, state.buckets, index)
     if not new.is_label:
@@ -234,12 +279,14 @@ def match(
     totals, last = state.totals[0], len(verdicts) - 1
     for row in range(len(verdicts)):
         near, far = min(row + LOOK_AHEAD, last), min(row + 2 * LOOK_AHEAD, last)
-        prefetch(state.buckets, bucket_of(state.buckets, _key(rows, far)))
-        prefetch(state.records, state.buckets[bucket_of(state.buckets, _key(rows, near))])
+        prefetch(state.buckets, bucket_of(state.buckets, _key(state, rows, far)))
+        prefetch(state.records, state.buckets[bucket_of(state.buckets, _key(state, rows, near))])
         prefetch(state.records, records[near])
         verdicts[row] = _admit(state, changes, limits, rows, row, np.int64(records[row]), np.int64(tickets[row]))
-        if totals.held[PREDICTIONS] + totals.held[LABELS] > waiting_limit(
-            limits.max_waiting, totals.streams
-        ) or totals.held[READINGS] + totals.held[SETTLED] > memory_limit(limits, totals.streams):
+        waiting, remembered = (
+            totals.held[PREDICTIONS] + totals.held[LABELS],
+            totals.held[READINGS] + totals.held[SETTLED],
+        )
+        if waiting > limits.max_waiting or remembered > memory_limit(limits, totals.streams):
             return row + 1
     return len(verdicts)

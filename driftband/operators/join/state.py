@@ -23,13 +23,14 @@ RECORD = np.dtype(
         ("time", "i8"),  # `ts`; for a prediction joined by time, its target
         ("value", "f8"),
         ("stream", "i4"),
-        ("variant", "i4"),  # a prediction's model and horizon, hashed
+        ("variant", "i4"),  # a prediction's model and horizon, hashed; for a label, those it last matched
         ("ticket", "i4"),  # held while it waits
         ("chain", "i4"),  # the next record in its bucket
         ("earlier", "i4"),
         ("later", "i4"),
         ("serial", "u4"),  # its stream's count of records at arrival
         ("repeats", "i4"),  # later records that took the same id from their `ts`
+        ("version", "u4"),  # see `versions`
         ("queue", "u1"),
         ("is_label", "?"),
         ("numeric", "?"),  # a label that is a number, or a prediction that needs one
@@ -42,12 +43,15 @@ STREAM = np.dtype(
     [
         ("predictions", "i8"),
         ("labels", "i8"),
+        ("pairs", "i8"),
+        ("salt", "i8"),  # mixed into its records' keys
         ("ts", "i8"),  # of its latest record
         ("clock", "i8"),  # the lesser of its two latest times, which one far-future `ts` cannot move
         ("reading", "i8"),  # the time of the reading that arrived last
         ("forgotten", "i8"),  # the time of the latest reading no longer remembered
         ("wants_numbers", "?"),
         ("wants_classes", "?"),
+        ("changed", "?"),  # it has lost a record since it was stored
     ],
     align=True,
 )
@@ -145,6 +149,15 @@ def dequeue(state: JoinState, index: int) -> None:
         queue.cursor = record.later
     queue.length -= 1
     state.totals[0].held[record.queue] -= 1
+
+
+@long_kernel
+def insert(state: JoinState, in_queue_order: np.ndarray, by_arrival: np.ndarray) -> None:
+    """Link up records that were copied in."""
+    for index in in_queue_order:
+        enqueue(state, np.int64(index), np.int64(state.records[index].queue), np.int64(NONE))
+    for index in by_arrival:
+        add_key(state.records, state.buckets, np.int64(index))
 
 
 @inlined

@@ -6,11 +6,11 @@ however often it is looked at.
 
 import math
 
-from driftband.formats.stored import SHARDS
 from driftband.jit import part
 
 QUIET, WARNING, PAGE = 0, 1, 2
 
+_LEAST_SHARES = 8
 _MONTH_NS = 30 * 86_400e9
 
 
@@ -20,12 +20,12 @@ def warning_evidence(false_alarms_per_million: float) -> float:
 
 @part
 def page_evidence(warning: float, false_pages_per_month: float, watched: int, gap_ns: float) -> float:
-    """The pipeline's budget is split evenly between shards, and then between the `watched` of a shard.
+    """A worker's part of the budget is split evenly between its `watched`.
 
     Their count is rounded up to a power of two, so that the order in which they appeared rarely matters.
     """
-    shares = SHARDS
-    while shares < SHARDS * watched:
+    shares = _LEAST_SHARES
+    while shares < watched:
         shares *= 2
     labels_per_month = _MONTH_NS / max(gap_ns, 1e3)
     return max(warning, math.log(shares * labels_per_month / false_pages_per_month))

@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+import numpy as np
+
 from driftband.operators.monitors.budget import PAGE, QUIET
 from driftband.schemas.batches import NS_PER_MS
 from driftband.schemas.notices import Alert
@@ -26,12 +28,10 @@ class Finding(NamedTuple):
 
 
 class Incidents:
-    def __init__(self, topics: Collection[str], snapshot: list) -> None:
+    def __init__(self, topics: Collection[str]) -> None:
         self._topics = topics
         self._open: dict[int, dict[str, list[Alert]]] = {}
-        for slot, topic, alerts in snapshot:
-            self._open.setdefault(slot, {})[topic] = [Alert(**fields) for fields in alerts]
-        self._unwatched = [(slot, topic) for slot, topic, _ in snapshot if topic not in topics]
+        self._unwatched: list[tuple[int, str]] = []
 
     def update(
         self, slot: int, topic: str, alarm: int, ts: int, name: Name, serial: int, find: Callable[[], Finding]
@@ -92,9 +92,16 @@ class Incidents:
     def alerts(self) -> list[Alert]:
         return [alert for topics in self._open.values() for opened in topics.values() for alert in opened]
 
-    def snapshot(self) -> list:
+    def snapshot(self, slots: np.ndarray) -> list:
+        """Each open topic of these slots, after its slot's place among them."""
         return [
-            [slot, topic, [alert.model_dump() for alert in opened]]
-            for slot, topics in self._open.items()
-            for topic, opened in topics.items()
+            [place, topic, [alert.model_dump() for alert in opened]]
+            for place, slot in enumerate(slots.tolist() if self._open else ())
+            for topic, opened in self._open.get(slot, {}).items()
         ]
+
+    def restore(self, slots: np.ndarray, stored: list) -> None:
+        for place, topic, alerts in stored:
+            self._open.setdefault(slot := int(slots[place]), {})[topic] = [Alert(**fields) for fields in alerts]
+            if topic not in self._topics:
+                self._unwatched.append((slot, topic))

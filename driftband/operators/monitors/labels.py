@@ -1,4 +1,4 @@
-"""The `labels` alert of the streams in one shard."""
+"""The `labels` alert of many streams."""
 
 import math
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from driftband.schemas.settings.alerts import AlertSettings
 
 _BACKLOG_NS = 30_000_000_000  # behind for this long, the pipeline is in a backlog and not just busy
 _SWEEP = 0.5  # seconds between looks for silent streams
+_NO_SLOTS = np.empty(0, np.int64)
 _RULES = np.dtype(
     [
         ("warning", "f8"),
@@ -82,18 +83,20 @@ class LabelMonitor:
             0,
             False,
         )
-        self._used = len(snapshot["streams"]) if snapshot else 0
-        self._streams = np.zeros(self._used, MATCHING)
-        self._rhythms = np.zeros(self._used, RHYTHM)
-        # Apart from the rest, so that a sweep reads little. Zero makes the first sweep set it.
-        self._due = np.zeros(self._used)
+        self._settings = settings.model_dump_json()
+        self._used = 0
+        self._streams = np.zeros(0, MATCHING)
+        self._rhythms = np.zeros(0, RHYTHM)
+        # Apart from the rest, so that a sweep reads little. Zero makes the next sweep set it.
+        self._due = np.zeros(0)
         self._now = self._swept = 0.0
         self._live_at, self._was_live = 0, False  # the last live reading, and whether none has followed
+        self._incidents = Incidents(settings.kinds)
+        self.swept_slots = _NO_SLOTS  # those that the last call changed, beside the ones it was given
         if snapshot:
-            self._streams[:], self._rhythms[:] = snapshot["streams"], snapshot["rhythms"]
-            self._now, self._swept, self._live_at, self._was_live = snapshot["clock"]
-            self._rules["now"], self._rules["watched"] = self._now, np.count_nonzero(self._streams["records"])
-        self._incidents = Incidents(settings.kinds, snapshot["incidents"] if snapshot else [])
+            self.open(slots := np.arange(len(snapshot["streams"])))
+            self.set_clock(snapshot["clock"])
+            self.restore(slots, snapshot, snapshot["clock"])
 
     def open(self, slots: np.ndarray) -> None:
         """These slots start afresh."""
@@ -115,7 +118,7 @@ class LabelMonitor:
         name_of: Callable[[int], str],
     ) -> list[Alert]:
         """Take every record that is no duplicate; `matched` says that it completed a pair."""
-        alerts = []
+        alerts, self.swept_slots = [], _NO_SLOTS
         if clock is not None:
             self._advance(clock)
         if len(slots) or clock is not None:
@@ -129,7 +132,7 @@ class LabelMonitor:
             alerts += self._announce(int(slots[row]), int(ts[row]), name_of)
         if clock is not None and self._now >= self._swept + _SWEEP:
             self._swept, row = self._now, -1
-            due = np.flatnonzero(self._due[: self._used] <= self._now)
+            due = self.swept_slots = np.flatnonzero(self._due[: self._used] <= self._now)
             while (row := _sweep(row + 1, due, state, self._rules)) < len(due):
                 alerts += self._announce(int(due[row]), clock.wall, name_of)
         return alerts
@@ -156,10 +159,31 @@ class LabelMonitor:
     def open_alerts(self) -> list[Alert]:
         return self._incidents.alerts()
 
-    def snapshot(self) -> dict:
+    def clock(self) -> list:
+        """Watched time comes first."""
+        return [self._now, self._swept, self._live_at, self._was_live]
+
+    def set_clock(self, clock: list) -> None:
+        self._now, self._swept, self._live_at, self._was_live = clock
+        self._rules["now"] = self._now
+
+    def snapshot(self, slots: np.ndarray | None = None) -> dict:
+        slots = np.arange(self._used) if slots is None else slots
         return {
-            "streams": self._streams[: self._used].copy(),
-            "rhythms": self._rhythms[: self._used].copy(),
-            "clock": [self._now, self._swept, self._live_at, self._was_live],
-            "incidents": self._incidents.snapshot(),
+            "streams": self._streams.take(slots),
+            "rhythms": self._rhythms.take(slots),
+            "due": self._due[slots],
+            "settings": self._settings,
+            "clock": self.clock(),
+            "incidents": self._incidents.snapshot(slots),
         }
+
+    def restore(self, slots: np.ndarray, snapshot: dict, clock: list) -> None:
+        """Fill these slots, just opened, with rows from a monitor whose clock now reads `clock`."""
+        self._streams[slots], self._rhythms[slots] = snapshot["streams"], snapshot["rhythms"]
+        ahead = self._now - clock[0]
+        self._streams["since_watched"][slots] += ahead
+        self._rhythms["last_watched"][slots] += ahead
+        self._due[slots] = snapshot["due"] + ahead if snapshot["settings"] == self._settings else 0.0
+        self._rules["watched"] += np.count_nonzero(snapshot["streams"]["records"])
+        self._incidents.restore(slots, snapshot["incidents"])

@@ -72,18 +72,14 @@ class SeriesMonitors:
         warning = warning_evidence(settings.false_alarms_per_million)
         settle = settings.settle_labels, nanoseconds(settings.settle_time)
         self._rules = np.array([(warning, settings.false_pages_per_month, *settle, 0)], _RULES)
-        self._used = len(snapshot["drifts"]) if snapshot else 0
-        self._references = np.zeros(self._used, REFERENCE)
-        self._drifts = np.zeros(self._used, DRIFT)
-        self._coverages = np.zeros((self._used, len(self._topics)), COVERAGE)
+        self._used = 0
+        self._references = np.zeros(0, REFERENCE)
+        self._drifts = np.zeros(0, DRIFT)
+        self._coverages = np.zeros((0, len(self._topics)), COVERAGE)
+        self._incidents = Incidents([topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds])
         if snapshot:
-            self._references[:], self._drifts[:] = snapshot["references"], snapshot["drifts"]
-            for stored, topic in enumerate(snapshot["topics"]):
-                if topic in self._topics:
-                    self._coverages[:, self._topics.index(topic)] = snapshot["coverages"][:, stored]
-            self._rules["watched"] = np.count_nonzero(self._drifts["labels"])
-        watched = [topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds]
-        self._incidents = Incidents(watched, snapshot["incidents"] if snapshot else [])
+            self.open(slots := np.arange(len(snapshot["drifts"])))
+            self.restore(slots, snapshot)
 
     def open(self, slots: np.ndarray) -> None:
         """These slots start afresh."""
@@ -128,11 +124,21 @@ class SeriesMonitors:
     def open_alerts(self) -> list[Alert]:
         return self._incidents.alerts()
 
-    def snapshot(self) -> dict:
+    def snapshot(self, slots: np.ndarray | None = None) -> dict:
+        slots = np.arange(self._used) if slots is None else slots
         return {
-            "references": self._references[: self._used].copy(),
-            "drifts": self._drifts[: self._used].copy(),
-            "coverages": self._coverages[: self._used].copy(),
+            "references": self._references.take(slots),
+            "drifts": self._drifts.take(slots),
+            "coverages": self._coverages.take(slots, axis=0),
             "topics": list(self._topics),
-            "incidents": self._incidents.snapshot(),
+            "incidents": self._incidents.snapshot(slots),
         }
+
+    def restore(self, slots: np.ndarray, snapshot: dict) -> None:
+        """Fill these slots, just opened, with a snapshot's rows."""
+        self._references[slots], self._drifts[slots] = snapshot["references"], snapshot["drifts"]
+        for stored, topic in enumerate(snapshot["topics"]):
+            if topic in self._topics:
+                self._coverages[slots, self._topics.index(topic)] = snapshot["coverages"][:, stored]
+        self._rules["watched"] += np.count_nonzero(snapshot["drifts"]["labels"])
+        self._incidents.restore(slots, snapshot["incidents"])

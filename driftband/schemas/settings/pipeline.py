@@ -50,25 +50,33 @@ class TopicSettings(Section):
 
 
 class StateSettings(Section):
-    dir: Path = Field(Path("driftband-state"), description="The folder for snapshots. Keep it across restarts.")
+    dir: Path = Field(
+        Path("driftband-state"),
+        description="The state folder of version 0.1.0. State found there is taken into Kafka, once.",
+    )
     warm_start: Path | None = Field(
         None, description="A file from `replay --save-state`, from which a new pipeline begins."
     )
     snapshot_interval: Duration | None = Field(
-        None, description="Time between snapshots. Left out: 10 s, growing with their cost."
+        None, description="Time between snapshots. Left out: when one costs far less than the work it saves a restart."
     )
     recover: bool = Field(
-        False, description="Go on from a missing or outdated state folder, accepting that calibration may be lost."
+        False, description="Go on when state cannot be rebuilt, accepting that calibration may be lost."
+    )
+    adopt_topics: bool = Field(
+        False, description="The pipeline stored under this `name` is this one, though its topics have changed."
     )
     on_changed_method: Literal["stop", "relearn"] = Field(
         "stop", description="What to do with streams whose stored calibration does not fit the settings."
     )
     max_streams: int = Field(
-        1_200_000, ge=8, description="Past this, the streams most overdue by their own rhythm are evicted."
+        1_200_000,
+        ge=8,
+        description="For each worker. Past this, the most overdue streams are evicted.",
     )
     idle: Duration = Field(
         timedelta(days=45),
-        description="A stream is evicted once silent for this long and for ten times its longest gap.",
+        description="A stream is evicted after this much wall time in silence, and ten times its longest gap.",
     )
 
 
@@ -88,13 +96,15 @@ class JoinSettings(Section):
         None, description="How long a record may wait, in event time. Off, so that slow labels are not lost."
     )
     max_waiting: int = Field(
-        1_000_000, ge=8, description="Unmatched records kept. Past this, the streams with the most are thinned."
+        1_000_000,
+        ge=8,
+        description="Unmatched records kept by each worker. Past this, the streams with the most are thinned.",
     )
     remember: int | None = Field(
         None,
         ge=8,
         description="Matched records kept, to spot repeats and serve another model's late prediction. "
-        "Left out: 32 a stream, but from 400,000 to 2,000,000 in all.",
+        "Left out: 32 a stream, but from 400,000 to 2,000,000 for each worker.",
     )
 
     @model_validator(mode="after")

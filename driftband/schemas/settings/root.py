@@ -15,7 +15,7 @@ from driftband.schemas.settings.pipeline import JoinSettings, KafkaSettings, Sta
 from driftband.schemas.settings.serving import HttpSettings, LogSettings, NotifySettings
 
 _OPERATIONAL = ("name", "kafka", "registry", "files", "http", "notify", "log")
-_OPERATIONAL_STATE = {"dir", "warm_start", "snapshot_interval", "recover"}
+_OPERATIONAL_STATE = {"dir", "warm_start", "snapshot_interval", "recover", "adopt_topics"}
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +37,9 @@ class StreamOverride(Section):
 class Settings(Rule):
     """Every key has a default."""
 
-    name: TopicName = Field("driftband", description="The consumer group, and the prefix of internal topics.")
+    name: TopicName = Field(
+        "driftband", description="The consumer group, and the prefix of internal topics and transactional ids."
+    )
     outcomes: Literal["misses", "all", "none"] = Field("misses", description="Which outcomes `run` publishes.")
     streams: list[StreamOverride] = Field(default_factory=list, description="Calibration by stream pattern.")
     kafka: KafkaSettings = KafkaSettings()
@@ -76,7 +78,7 @@ class Settings(Rule):
                 sides.setdefault(topic, []).insert(0, side)
         return sides
 
-    def decisive(self) -> str:
+    def output_settings(self) -> str:
         """As JSON, the settings that decide what is published. They are stored, so they hold no secret."""
         left_out = dict.fromkeys(_OPERATIONAL, True) | {"state": _OPERATIONAL_STATE}
         table = self.model_dump(mode="json", exclude=left_out, exclude_unset=True)
@@ -84,10 +86,11 @@ class Settings(Rule):
             {key: value for key, value in table.items() if value != {} or key == "forecast"}, sort_keys=True
         )
 
-    def as_decided(self, decisive: str) -> "Settings":
-        """These settings, with the decisive ones as they once were."""
-        then = Settings.model_validate_json(decisive)
-        return then.model_copy(update={name: getattr(self, name) for name in _OPERATIONAL})
+    def with_output_settings(self, stored: str) -> "Settings":
+        """These settings, but with those that decide what is published as they once were."""
+        then = Settings.model_validate_json(stored)
+        state = then.state.model_copy(update={name: getattr(self.state, name) for name in _OPERATIONAL_STATE})
+        return then.model_copy(update={name: getattr(self, name) for name in _OPERATIONAL} | {"state": state})
 
     @model_validator(mode="after")
     def _forecasts_in_time_join_by_time(self) -> Self:

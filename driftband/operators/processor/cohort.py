@@ -1,4 +1,4 @@
-"""A track: the series that share a rule and a score, with their bank of calibrators and their monitors."""
+"""A cohort: the series that share a rule and a score, with their bank of calibrators and their monitors."""
 
 from typing import Any
 
@@ -21,17 +21,15 @@ def _flat(column: Any, levels: int, rows: int) -> Any:
     return column if len(column) == levels * rows else column.repeat(levels)
 
 
-class Track:
-    def __init__(
-        self, pattern: str | None, rule: Rule, shape: int, alerts: AlertSettings, snapshot: dict[str, Any] | None = None
-    ) -> None:
-        """A track with no pattern is retired: it takes no new prediction, and judges those still waiting."""
+class Cohort:
+    def __init__(self, pattern: str | None, rule: Rule, shape: int, alerts: AlertSettings) -> None:
+        """A cohort with no pattern is retired: it takes no new prediction, and judges those still waiting."""
         self.pattern, self.rule, self.shape = pattern, rule, shape
         self.levels = np.array(rule.levels)
-        self.bank = Bank(rule, shape, snapshot and snapshot["bank"])
-        self.monitors = SeriesMonitors(alerts, rule.levels, snapshot and snapshot["monitors"])
-        self.slots = Pool(snapshot and snapshot["slots"])
-        self.series = snapshot["series"] if snapshot else np.empty(0, np.int32)  # by slot
+        self.bank = Bank(rule, shape)
+        self.monitors = SeriesMonitors(alerts, rule.levels)
+        self.slots = Pool()
+        self.series = np.empty(0, np.int32)  # by slot
 
     def open(self, series: np.ndarray) -> np.ndarray:
         slots = self.slots.take(len(series))
@@ -56,13 +54,15 @@ class Track:
         flat = {name: _flat(column, count, rows) for name, column in columns.items()}
         return flat | {"level": self.levels[None].repeat(rows, 0).ravel()}
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
         return {
-            "pattern": self.pattern,
+            "retired": self.pattern is None,
             "rule": self.rule.model_dump_json(include=set(Rule.model_fields), exclude_unset=True),
             "shape": self.shape,
-            "bank": self.bank.snapshot(),
-            "monitors": self.monitors.snapshot(),
-            "slots": self.slots.snapshot(),
-            "series": self.series[: self.slots.size].copy(),
+            "bank": self.bank.snapshot(slots, tickets),
+            "monitors": self.monitors.snapshot(slots),
         }
+
+    def restore(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
+        self.bank.restore(slots, tickets, stored["bank"])
+        self.monitors.restore(slots, stored["monitors"])

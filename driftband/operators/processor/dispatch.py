@@ -1,14 +1,14 @@
-"""Hands the join's steps to their tracks, and gathers the intervals, outcomes and alerts."""
+"""Hands the join's steps to their cohorts, and gathers the intervals, outcomes and alerts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftband.operators.join.joiner import Matches
-from driftband.operators.shard.series import SeriesTable
-from driftband.operators.shard.tally import Tally
-from driftband.operators.shard.track import Echo, Track
-from driftband.operators.shard.waiting import Waiting
+from driftband.operators.processor.cohort import Cohort, Echo
+from driftband.operators.processor.coverage import Coverage
+from driftband.operators.processor.series import SeriesTable
+from driftband.operators.processor.waiting import Waiting
 from driftband.operators.steps import Steps
 from driftband.schemas.batches import Events, Results
 from driftband.schemas.texts import Texts
@@ -18,42 +18,42 @@ from driftband.schemas.texts import Texts
 class Dispatcher:
     series: SeriesTable
     waiting: Waiting
-    tally: Tally
+    coverage: Coverage
 
     def calibrate(self, matches: Matches, events: Events, results: Results) -> None:
         if not len(matches.learn):
             return
-        series, table, tracks = (self.waiting.series[matches.step_ticket], self.series.table, self.series.tracks)
+        series, table, cohorts = (self.waiting.series[matches.step_ticket], self.series.table, self.series.cohorts)
         rows = matches.step_row + np.int32(matches.rows.start)
         steps = Steps(
             matches.learn, table["slot"][series], matches.step_ticket, rows, matches.label, matches.label_classes
         )
-        if len(tracks) == 1:
-            self._run(tracks[0], steps, matches.label_ts, events, results)
+        if len(cohorts) == 1:
+            self._run(cohorts[0], steps, matches.label_ts, events, results)
             return
-        numbers = table["track"][series]
+        numbers = table["cohort"][series]
         for number in np.unique(numbers).tolist():
             own = numbers == number
-            self._run(tracks[number], steps.take(own), matches.label_ts[own], events, results)
+            self._run(cohorts[number], steps.take(own), matches.label_ts[own], events, results)
 
-    def _run(self, track: Track, steps: Steps, label_ts: np.ndarray, events: Events, results: Results) -> None:
-        issued, judged = track.bank.advance(steps, events)
+    def _run(self, cohort: Cohort, steps: Steps, label_ts: np.ndarray, events: Events, results: Results) -> None:
+        issued, judged = cohort.bank.advance(steps, events)
         if len(issued):
             issuing = (~steps.learn).nonzero()[0]
             rows = steps.row[issuing]
             echo = self._echo(steps.ticket[issuing], events.stream[rows])
             echo |= {"ts": events.ts[rows], "value": events.value[rows]}
-            results.intervals.append(track.intervals(issued, echo))
+            results.intervals.append(cohort.intervals(issued, echo))
         if len(judged):
             learning = steps.learn.nonzero()[0]
             rows, slots = steps.row[learning], steps.slot[learning]
             echo = self._echo(steps.ticket[learning], events.stream[rows])
             echo |= {"ts": label_ts[learning], "label": steps.label[learning]}
-            if steps.label_classes is not None and not track.bank.wants_number:
+            if steps.label_classes is not None and not cohort.bank.wants_number:
                 echo["label_classes"] = steps.label_classes[learning]
-            results.outcomes.append(track.outcomes(judged, echo))
-            self.tally.add(self.series.table["stream"][track.series[slots]], track.levels[0], judged)
-            results.alerts += track.monitors.observe(slots, events.ts[rows], judged, self.series.namer(track))
+            results.outcomes.append(cohort.outcomes(judged, echo))
+            self.coverage.add(self.series.table["stream"][cohort.series[slots]], cohort.levels[0], judged)
+            results.alerts += cohort.monitors.observe(slots, events.ts[rows], judged, self.series.namer(cohort))
 
     def _echo(self, tickets: np.ndarray, streams: Texts) -> Echo:
         echo: Echo = {"stream": streams, "id": self.waiting.ids[tickets]}

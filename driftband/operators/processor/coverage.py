@@ -7,7 +7,7 @@ from driftband.operators.arrays import grown
 from driftband.operators.steps import NOT_PUBLISHED, Judged
 from driftband.schemas.batches import Status, widths
 
-TALLY = np.dtype(
+COVERAGE = np.dtype(
     [("matched", "i8"), ("judged", "i8"), ("covered", "i8"), ("finite", "i8"), ("mean_width", "f8"), ("level", "f8")]
 )
 _WARMUP = int(Status.WARMUP)
@@ -15,10 +15,10 @@ _WARMUP = int(Status.WARMUP)
 
 @kernel
 def _add(
-    tally: np.ndarray, streams: np.ndarray, level: float, status: np.ndarray, covered: np.ndarray, width: np.ndarray
+    coverage: np.ndarray, streams: np.ndarray, level: float, status: np.ndarray, covered: np.ndarray, width: np.ndarray
 ) -> None:
     for row in range(len(streams)):
-        stream = tally[streams[row]]
+        stream = coverage[streams[row]]
         stream.matched += 1
         stream.level = level
         if status[row, 0] != _WARMUP and status[row, 0] != NOT_PUBLISHED:
@@ -29,13 +29,13 @@ def _add(
                 stream.mean_width += (width[row] - stream.mean_width) / stream.finite
 
 
-class Tally:
-    def __init__(self, rows: np.ndarray | None) -> None:
-        self.rows = np.empty(0, TALLY) if rows is None else rows
+class Coverage:
+    def __init__(self) -> None:
+        self.rows = np.empty(0, COVERAGE)
 
     def open(self, streams: np.ndarray) -> None:
         self.rows = grown(self.rows, int(streams.max()) + 1)
-        self.rows[streams] = np.zeros(1, TALLY)
+        self.rows[streams] = np.zeros(1, COVERAGE)
 
     def add(self, streams: np.ndarray, level: float, judged: Judged) -> None:
         lowest = None if judged.classes is None else judged.classes[:: judged.lower.shape[1]]

@@ -5,12 +5,13 @@ from collections import defaultdict
 import numpy as np
 import orjson
 
-from driftband.operators.join.changes import EVICTED, LABEL_FORGOTTEN, NOT_A_NUMBER, SHED, TIMED_OUT
+from driftband.operators.join.changes import EVICTED, ID_REUSED, LABEL_FORGOTTEN, NOT_A_NUMBER, SHED, TIMED_OUT
 from driftband.schemas.batches import NS_PER_MS, Events, Source
 from driftband.schemas.notices import Reject
 
 LABEL_IS_NO_NUMBER = "value: the label is not a number, but its stream's predictions are"
 _CAUSES = {
+    ID_REUSED: "expired: unmatched when their id was used again, at a later time",
     TIMED_OUT: "expired: unmatched after join.timeout",
     SHED: "evicted: unmatched when join.max_waiting was reached",
     EVICTED: "evicted: unmatched when their stream was evicted at state.max_streams",

@@ -1,0 +1,144 @@
+"""One worker's transactional producer. All that it writes is fenced, and committed or else written again."""
+
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import length_hint
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from driftband.dataflows.kafka.connection import Connection
+from driftband.dataflows.kafka.control import Claim, check_claim
+from driftband.errors import DriftbandError, UserError
+
+log = logging.getLogger(__name__)
+
+_OVERHEAD_BYTES = 1_500  # of a batch's header, a record's, and a key of 256 characters
+_LEAST_BYTES = 4_096
+_DENIED = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+)
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_LASTING = (
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_TIMESTAMP,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE,
+    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
+_COORDINATOR = (
+    "Kafka's transaction coordinator, which needs as many brokers as transaction.state.log.replication.factor"
+)
+
+
+class Writer:
+    def __init__(self, kafka: Connection, claim: Claim, worker: int) -> None:
+        """Fences whoever had this worker's transactional id."""
+        self._kafka, self._claim, self._id = kafka, claim, f"{kafka.settings.name}.{worker}"
+        self._refused: tuple[str, KafkaError] | None = None  # the first message that was, in this transaction
+        self._open()
+
+    def room(self, topic: str) -> int:
+        """The largest value that it takes."""
+        return self._kafka.max_bytes.get(topic, min(self._kafka.max_bytes.values())) - _OVERHEAD_BYTES
+
+    def commit(self, write: Callable[[], None], is_committed: Callable[[], bool] = lambda: False) -> None:
+        """Run `write` in a transaction. After a failure whose outcome is unknown, `is_committed` has to tell."""
+        while True:
+            try:
+                self._producer.begin_transaction()
+                write()
+                self._finish(self._producer.commit_transaction, "Kafka")
+                return
+            except KafkaException as failure:
+                with contextlib.suppress(KafkaException):  # for the reports, which name the topic and the cause
+                    self._producer.poll(0)
+                self._judge(*(self._refused or ("Kafka", failure.args[0])))
+            self._producer.purge()
+            self._open()
+            if is_committed():
+                return
+
+    def send(self, topic: str, key: str | None, value: bytes | None, partition: int = -1, **options: Any) -> None:
+        def attempt() -> bool | None:
+            try:
+                self._producer.produce(topic, value, key, partition, **options)
+            except BufferError:
+                self._producer.flush(0.02)
+                return None
+            return True
+
+        self._kafka.retry.until(attempt)
+
+    def send_all(self, topic: str, keys: Sequence[str | None], values: list[bytes]) -> None:
+        # The loop runs in C. After a full queue it goes on with the next message; `left` tells which was refused.
+        left = iter(values)
+        sending = map(self._producer.produce, repeat(topic), left, keys)
+        while length_hint(left):
+            try:
+                deque(sending, maxlen=0)
+            except BufferError:
+                refused = len(values) - length_hint(left) - 1
+                self.send(topic, keys[refused], values[refused])
+
+    def flush(self) -> None:
+        self._kafka.retry.until(lambda: self._producer.flush(0.2) == 0 or None)
+        if self._refused:
+            raise KafkaException(self._refused[1])
+
+    def _open(self) -> None:
+        kafka = self._kafka
+        while True:
+            check_claim(kafka, self._claim)
+            self._refused = None
+            reports = {"delivery.report.only.error": True, "on_delivery": self._on_report}
+            self._producer: Producer = kafka.clients.producer(
+                kafka.max_bytes,
+                **reports,
+                **{"transactional.id": self._id, "batch.size": min(kafka.max_bytes.values())},
+            )
+            try:
+                self._finish(self._producer.init_transactions, _COORDINATOR)
+            except KafkaException as failure:
+                self._judge(f"the transactional id {self._id}", failure.args[0])
+            else:
+                check_claim(kafka, self._claim)
+                return
+
+    def _finish(self, call: Callable[[float], None], what: str) -> None:
+        def attempt() -> bool | None:
+            try:
+                call(1)
+            except KafkaException as failure:
+                if failure.args[0].retriable():
+                    return None
+                raise
+            return True
+
+        self._kafka.retry.until(attempt, what)
+
+    def _judge(self, place: str, error: KafkaError) -> None:
+        """Raise unless trying again may help."""
+        code, limits = error.code(), self._kafka.max_bytes
+        if code in _DENIED:
+            raise UserError(f"cannot write to {place}: {error.str()}; grant the rights listed in docs/security.md")
+        if code in _TOO_LARGE and limits.get(place, 0) >= 2 * _LEAST_BYTES:
+            limits[place] //= 2  # its limit could not be read, or has been lowered
+        elif code in _TOO_LARGE or code in _LASTING:
+            raise DriftbandError(
+                f"cannot write to {place}: {error.str()}; nothing is lost, and the next run publishes it"
+            )
+        log.warning("a transaction failed, and will be made again: %s", error.str())
+
+    def _on_report(self, error: KafkaError | None, message: Message) -> None:
+        if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            self._refused = self._refused or (str(message.topic()), error)
