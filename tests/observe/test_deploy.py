@@ -11,11 +11,10 @@ import pytest
 import yaml
 
 from driftband.observe.live.metrics import METRICS
-from driftband.observe.service import Service
 from driftband.schemas.settings import load_settings, parse_settings
 from tests.brokers import ROOT
 from tests.conftest import lacking
-from tests.observe.samples import FixedShard, get, parse_command, results, settings_in
+from tests.observe.samples import FixedStreams, get, parse_command, results, service_for, settings_in
 
 DEPLOY = ROOT / "deploy"
 MANIFESTS = {m["kind"]: m for m in yaml.safe_load_all((DEPLOY / "kubernetes/driftband.yaml").read_text())}
@@ -39,7 +38,8 @@ def test_each_rule_fires_on_its_fault_alone():
 
 def test_the_metrics_pass_the_linter(tmp_path):
     settings = settings_in(tmp_path, http={"stream_metrics": ["a"]})
-    with Service(settings, 0, ["127.0.0.1"], {0: FixedShard(["a"])}) as service:
+    with service_for(settings) as service:
+        service.adopt(FixedStreams(["a"]))
         service.observe(results())
         service.on_input(0, 0, None)
         text = get(f"{service.address.url}/metrics")[1]

@@ -1,4 +1,4 @@
-"""Runs each candidate through the shards that `replay` uses."""
+"""Runs each candidate through the processor that `replay` uses."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -56,7 +56,7 @@ class Partition:
         self.topic, self.number, self.offset, self.end = topic, number, offset, end
         self.cuts: list[int] = []  # offsets at which a chunk must end, the first last
         self.high, self.high_when_drained = -1, 0
-        self.at_end = self.drained = self.paused = False
+        self.at_end = self.drained = self.paused = self.sought = False
         self.grew_at: float | None = None
         self.told = offset, False  # the offset and `at_end` of its last chunk
         self._time = self._watermark = self._last = NO_TIME
@@ -108,7 +108,7 @@ class TopicReader:
     def pause(self, partition: Partition, wanted: bool) -> None:
         if wanted != partition.paused:
             (self.consumer.pause if wanted else self.consumer.resume)([self._handles[partition.number]])
-            partition.paused = wanted
+            partition.paused, partition.sought = wanted, False
 
     def read(self, seconds: float = 0) -> list[Chunk]:
         """Raises `RegistryUnavailable`, after which it may be called again."""
@@ -122,7 +122,9 @@ class TopicReader:
         records = list(filterfalse(Message.error, messages)) if notices else messages
         chunks = self._chunks(records) if records else []
         self._unread = self._unread[len(messages) :]
-        return chunks + [chunk for message in notices for chunk in self._heed(message)]
+        # The client repeats an error until it is dealt with.
+        distinct = {(m.partition(), m.offset(), m.error().code()): m for m in notices}  # type: ignore[union-attr]
+        return chunks + [chunk for message in distinct.values() for chunk in self._heed(message)]
 
     def progress(self, chunks: list[Chunk]) -> list[Chunk]:
         """These, just read, and one more for each partition that has other news."""
@@ -148,7 +150,7 @@ class TopicReader:
             return []
         partition = self.partitions[message.partition() or 0]
         if code == KafkaError._BAD_COMPRESSION:
-            return self._skip(partition, max(offset, partition.offset))
+            return self._skip(partition, offset)
         # Transaction markers and compaction leave offsets with no message.
         if offset >= partition.offset:
             partition.offset = offset if partition.end is None else min(offset, partition.end)
@@ -156,14 +158,18 @@ class TopicReader:
             partition.high_when_drained = max(offset, 0 if self.has_more else self._high(partition.number))
         return []
 
-    def _skip(self, partition: Partition, offset: int) -> list[Chunk]:
+    def _skip(self, partition: Partition, batch: int) -> list[Chunk]:
         """The client would fail on this batch for ever. It goes on one offset further, until it is past the batch."""
+        within = batch >= partition.offset or partition.sought  # or else a resume has gone back over it
+        offset, partition.sought = max(batch, partition.offset), True
         if partition.end is not None and offset >= partition.end:
             partition.offset = partition.end
             return []
-        partition.offset, partition.drained = offset + 1, False
+        partition.offset, partition.drained = offset + within, False
         self.consumer.seek(TopicPartition(partition.topic, partition.number, partition.offset))
         self._unread = [message for message in self._unread if message.partition() != partition.number]
+        if not within:
+            return []
         reject = Reject(reason=_UNREADABLE, topic=partition.topic, partition=partition.number, offset=offset)
         return [replace(partition.chunk(), messages=1, size=_REJECT_BYTES, rejects=[reject])]
 

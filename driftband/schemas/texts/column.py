@@ -136,7 +136,7 @@ class Texts:
         return both[: len(self)]
 
     def hashes(self) -> np.ndarray:
-        """They choose shards and key stored records, so they are part of the state format."""
+        """They choose workers and key stored records, so they are part of the state format."""
         hashes = np.empty(len(self), np.uint64)
         kernels.hash_all(self.buffer, self.spans, hashes)
         return hashes

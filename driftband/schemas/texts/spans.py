@@ -102,7 +102,7 @@ def number_distinct(
     count, mask = 0, len(table) - 1
     for row in range(len(spans)):
         start, size = spans[row] >> SIZE_BITS, spans[row] & SIZE_MASK
-        place = np.int64(_hash(text, spans[row]) >> np.uint64(8)) & mask  # the lowest bits chose the shard
+        place = np.int64(_hash(text, spans[row]) >> np.uint64(8)) & mask  # the lowest bits chose the worker
         while table[place]:
             other = distinct[table[place] - 1]
             if other & SIZE_MASK == size and same_bytes(text, start, text, other >> SIZE_BITS, size):
