@@ -95,11 +95,11 @@ IN_FULL = {"ts": "cutoff", "target_ts": "ds", "horizon": "$ahead"}
 @pytest.mark.parametrize("given", [{}, {"value": "yhat"}, {"ts": "ds"}, {"ts": "cutoff"}])
 def test_prophets_cross_validation(saved, given):
     path = saved(backtest(HOURS, yhat=1.0, yhat_lower=0.0, yhat_upper=2.0, y=1.5))
-    full = IN_FULL | {"value": "yhat", "lower": "yhat_lower", "upper": "yhat_upper"}
+    full = IN_FULL | {"value": "yhat"}
     events, rejects = table(path, predictions=given)
     assert_same(events, table(path, predictions=full, labels={"value": "y"})[0])
     assert (events.ts == events.target_ts)[events.is_label].all()
-    assert (set(events.horizon), set(events.upper), rejects) == ({"1h", "2h", "3h"}, {2}, [])
+    assert (set(events.horizon), rejects) == ({"1h", "2h", "3h"}, [])
 
 
 @pytest.mark.parametrize("times", [HOURS, range(60)], ids=["times", "integers"])

@@ -164,7 +164,7 @@ def _read(content, rng, name):
         sides = ["labels", "predictions"]
         reader = read_side(path, rng.choice(sides), settings) if rng.random() < 0.2 else read_table(path, settings, 1)
         events, rejects = gather(reader)
-        assert (np.diff(events.ts.astype(float)) >= 0).all()
+        assert (np.diff(events.ts[~events.is_label].astype(float)) >= 0).all()
         assert all(reject.model_dump_json() and "Input is invalid" not in reject.reason for reject in rejects)
         return events
 

@@ -67,3 +67,9 @@ def test_damaged_messages_harm_only_themselves():
     found, rejects = decode(decoder(format="arrow"), [*damaged, good])
     assert pick(found[-2:], "position") == [(1000,), (1000,)]
     assert any("Invalid Arrow" in reason for reason in reasons(rejects))
+
+
+def test_a_decimal_that_python_cannot_hold_is_rejected():
+    huge = pa.array([1], pa.decimal128(5, 0)).view(pa.decimal128(5, -(2**31)))
+    found, rejects = decode(decoder(format="arrow"), [ipc({"value": huge}), ipc({"value": [1.5]})])
+    assert ([row["value"] for row in found], len(rejects)) == ([1.5], 1)

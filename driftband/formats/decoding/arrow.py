@@ -34,7 +34,7 @@ def _as_objects(array: Any) -> list[Any]:
         return [None if array.type == pa.null() else _UNREADABLE] * len(array)
     try:
         return array.to_pylist(maps_as_pydicts="strict" if pa.types.is_map(array.type) else None)
-    except (pa.ArrowException, ValueError, OverflowError, KeyError, TypeError):
+    except (pa.ArrowException, ValueError, ArithmeticError, KeyError, TypeError):
         return [_UNREADABLE] if len(array) == 1 else [_as_objects(array[at : at + 1])[0] for at in range(len(array))]
 
 

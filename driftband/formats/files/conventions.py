@@ -49,12 +49,6 @@ def with_forecasts(header: Header, mapping: InputSettings) -> InputSettings:
     return mapping.model_copy(update={"value": models, "series": "model"}) if models else mapping
 
 
-def with_band(header: Header, mapping: InputSettings) -> InputSettings:
-    if folded(str(mapping.value)) != "yhat" or mapping.lower or mapping.upper or header.find("lower", "upper"):
-        return mapping
-    return _with(mapping, lower=header.find("yhat_lower"), upper=header.find("yhat_upper"))
-
-
 def with_times(header: Header, mapping: InputSettings) -> InputSettings:
     """A backtest says when each forecast was made, and when it fell due. No label is known before then."""
 

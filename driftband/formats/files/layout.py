@@ -52,7 +52,7 @@ def side_layout(path: Path, file: Format, side: Side, settings: Settings) -> Lay
     if side == "labels":
         return _layout(header, side, conventions.with_truth(header, mapping, values), values)
     mapping = mapping if header.find("value") else conventions.with_forecasts(header, mapping)
-    layout = _layout(header, side, conventions.with_times(header, conventions.with_band(header, mapping)), values)
+    layout = _layout(header, side, conventions.with_times(header, mapping), values)
     joins_own_time = settings.join.by == "id" and not {"id", "target_ts"} & layout.fields.keys()
     if joins_own_time and any(wait != Wait() for wait in _waits(header, layout)):
         raise UserError(
@@ -74,7 +74,7 @@ def table_layout(path: Path, file: Format, settings: Settings) -> Layout:
     if isinstance(labels.value, list):
         raise UserError("a table of predictions has one label a row; give labels.value one column")
     label = header.resolve(conventions.with_truth(header, labels, ("label",)).value or "label", "labels.value")  # type: ignore[arg-type]
-    mapping = conventions.with_band(header, conventions.with_stream(header, _completed(predictions, labels)))
+    mapping = conventions.with_stream(header, _completed(predictions, labels))
     if labels.ts and not predictions.ts and header.has_time_besides(labels.ts):
         mapping = mapping.model_copy(update={"ts": None})
     mapping = conventions.with_times(header, mapping)
