@@ -45,7 +45,7 @@ class Source:
         self._windows = {(p.topic, p.number): _Window(p.offset, plan.workers) for p in own}
         self._room = max(_BYTES_AHEAD // len(everyones), _LEAST_BYTES_AHEAD)
         self._readers = [
-            TopicReader(partitions, Decoder(kafka.settings, sides[topic]), kafka.clients)
+            TopicReader(partitions, Decoder(kafka.settings, sides[topic], topic), kafka.clients)
             for topic in sides
             if (partitions := [partition for partition in own if partition.topic == topic])
         ]

@@ -48,6 +48,7 @@ _PRODUCER_TUNING = {
     "queue.buffering.max.kbytes": 128 * 1024,
     "retry.backoff.ms": 2,  # a transaction often begins before the broker has finished with the last
 }
+_EVENT_HUBS = ".servicebus."  # in the name of an Azure Event Hubs broker, which refuses lz4
 _PRODUCER_RULES = {
     "enable.idempotence": True,
     "acks": "all",
@@ -69,15 +70,22 @@ class Clients:
     def __init__(self, settings: Settings) -> None:
         self._kafka, self._group = settings.kafka, settings.name
         self.last_error: KafkaError | None = None
+        self.on_error: Callable[[str], None] = lambda _: None
 
     def consumer(self, committed: bool = True, bulk: bool = False, rules: dict[str, Any] | None = None) -> Consumer:
-        tuning = _CONSUMER_TUNING | (_BULK_TUNING if bulk else {}) | {"group.id": self._group}
+        tuning: dict[str, Any] = _CONSUMER_TUNING | (_BULK_TUNING if bulk else {}) | {"group.id": self._group}
+        # The client refuses to fetch less than a message, whichever of the two the user has set.
+        if largest := self._number("message.max.bytes"):
+            tuning["fetch.max.bytes"] = max(largest, tuning["fetch.max.bytes"])
+        elif fetched := self._number("fetch.max.bytes"):
+            tuning["message.max.bytes"] = min(fetched, tuning["message.max.bytes"])
         isolation = {"isolation.level": "read_committed" if committed else "read_uncommitted"}
         return self._make(Consumer, tuning, _CONSUMER_RULES | isolation | (rules or {}))
 
     def producer(self, topics: Iterable[str] = (), **rules: Any) -> Producer:
         """Looks `topics` up now, or the first message to each would wait up to a second."""
-        producer = self._make(Producer, _PRODUCER_TUNING, _PRODUCER_RULES | rules)
+        codec = {"compression.type": "none"} if _EVENT_HUBS in self._kafka.brokers.lower() else {}
+        producer = self._make(Producer, _PRODUCER_TUNING | codec, _PRODUCER_RULES | rules)
         with contextlib.suppress(KafkaException):
             for topic in topics:
                 producer.list_topics(topic, timeout=CONNECT_SECONDS)
@@ -98,11 +106,16 @@ class Clients:
                 fix = "the security settings in kafka.client" if error.code() in _REFUSALS else "kafka.brokers"
                 raise UserError(f"cannot connect to Kafka at {self._kafka.brokers}: {error.str()}; check {fix}")
 
+    def _number(self, key: str) -> int | None:
+        """One of the user's settings. If it is no number, the client will say so."""
+        return int(text) if (text := str(self._kafka.client.get(key))).isdecimal() else None
+
     def _on_error(self, error: KafkaError) -> None:
         log.debug("Kafka client: %s", error.str())
         # "All brokers are down" follows every other error, and says less.
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self.last_error = error
+            self.on_error(error.str())
 
     def _make(self, kind: Callable[[Any], Client], tuning: dict[str, Any], rules: dict[str, Any]) -> Client:
         quiet: dict[str, Any] = {"logger": log} if "debug" in self._kafka.client else {"log_level": 0}

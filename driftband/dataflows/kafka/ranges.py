@@ -33,7 +33,7 @@ class Ranges:
                 start = min(max(positions[topic].offsets[number], starts[topic][number]), ends[topic][number])
                 partitions.append(Partition(topic, number, start, end))
                 partitions[-1].cuts = offsets
-            decoder = Decoder(settings, settings.input_sides()[topic])
+            decoder = Decoder(settings, settings.input_sides()[topic], topic)
             self._readers[topic] = TopicReader(partitions, decoder, kafka.clients)
 
     def read(self, step: Offsets) -> list[Chunk]:

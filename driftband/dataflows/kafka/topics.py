@@ -52,6 +52,7 @@ def _layout(description: Any) -> Layout:
 
 class Topics:
     def __init__(self, clients: Clients, retry: Retry) -> None:
+        clients.on_error = retry.note
         self._admin, self._retry = clients.connect(), retry
         # librdkafka's mock cluster has no controller to describe or create topics; it makes those a producer names.
         cluster = self._ask(lambda: self._admin.list_topics(timeout=_TIMEOUT_SECONDS)).cluster_id or ""
@@ -180,7 +181,7 @@ class Topics:
                 return query()
             except KafkaException as failure:
                 error = failure.args[0]
-            log.debug("Kafka does not answer: %s", error.str())
+            self._retry.note(error.str())
             if error.code() in _DENIED:
                 raise UserError(f"Kafka denies access: {error.str()}; grant the rights listed in docs/security.md")
             # A new topic is unknown for a moment.

@@ -24,12 +24,11 @@ _DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 )
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_CODEC_REFUSED = (KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT)
 _LASTING = (
     KafkaError.INVALID_RECORD,
     KafkaError.INVALID_TIMESTAMP,
     KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.UNSUPPORTED_COMPRESSION_TYPE,
-    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT,
     KafkaError._UNSUPPORTED_FEATURE,
     KafkaError._UNKNOWN_TOPIC,
     KafkaError._UNKNOWN_PARTITION,
@@ -73,6 +72,7 @@ class Writer:
             try:
                 self._producer.produce(topic, value, key, partition, **options)
             except BufferError:
+                self._kafka.retry.note(f"the queue of messages for {topic} is full")
                 self._producer.flush(0.02)
                 return None
             return True
@@ -120,6 +120,7 @@ class Writer:
                 call(1)
             except KafkaException as failure:
                 if failure.args[0].retriable():
+                    self._kafka.retry.note(failure.args[0].str())
                     return None
                 raise
             return True
@@ -133,6 +134,8 @@ class Writer:
             raise UserError(f"cannot write to {place}: {error.str()}; grant the rights listed in docs/security.md")
         if code in _TOO_LARGE and limits.get(place, 0) >= 2 * _LEAST_BYTES:
             limits[place] //= 2  # its limit could not be read, or has been lowered
+        elif code in _CODEC_REFUSED:
+            raise UserError(f'cannot write to {place}: {error.str()}; try kafka.client.compression.type = "none"')
         elif code in _TOO_LARGE or code in _LASTING:
             raise DriftbandError(
                 f"cannot write to {place}: {error.str()}; nothing is lost, and the next run publishes it"

@@ -1,0 +1,37 @@
+"""The user's client settings fit our tuning, and a wait says what it is for."""
+
+import pytest
+
+from driftband.dataflows.kafka import retry
+from driftband.dataflows.kafka.clients import Clients
+from driftband.errors import RegistryUnavailable
+from driftband.schemas.settings import load_settings
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+@pytest.mark.parametrize("setting", [{"message.max.bytes": "5000000"}, {"fetch.max.bytes": "500000"}])
+def test_a_size_of_the_users_is_accepted(broker, setting, bulk):
+    flags = {f"kafka.client.{key}": value for key, value in setting.items()} | {"kafka.brokers": broker.address}
+    consumer = Clients(load_settings(flags=flags)).consumer(bulk=bulk)
+    assert consumer.list_topics(timeout=30).brokers
+    consumer.close()
+
+
+@pytest.mark.parametrize(("brokers", "codec"), [("ns.servicebus.windows.net:9093", "none"), ("kafka:9092", "lz4")])
+def test_event_hubs_gets_no_lz4(monkeypatch, brokers, codec):
+    monkeypatch.setattr("driftband.dataflows.kafka.clients.Producer", dict)
+    assert Clients(load_settings(flags={"kafka.brokers": brokers})).producer()["compression.type"] == codec
+
+
+def test_a_wait_logs_its_cause(monkeypatch):
+    logged, answers = [], iter([RegistryUnavailable("HTTP 500 when asked for schema 7")])
+    monkeypatch.setattr(retry.log, "warning", lambda text, *values, **_: logged.append(text % values))
+    monkeypatch.setattr(retry, "_QUIET_SECONDS", 0)
+
+    def call():
+        for error in answers:
+            raise error
+        return "answer"
+
+    assert retry.Retry().with_registry(call) == "answer"
+    assert logged == ["waiting for the schema registry; nothing is lost meanwhile: HTTP 500 when asked for schema 7"]
