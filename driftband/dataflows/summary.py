@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from driftband.observe.text import printable
 from driftband.schemas.batches import Outcomes, Results, Status, Totals, widths
 from driftband.schemas.notices import Reject
 
@@ -81,5 +82,7 @@ class Summary:
                 lines.append(f"other {side}: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.items() if n))
         if books.unreadable:
             lines.append(f"unreadable records: {books.unreadable:,} rejected")
+        if self.first_reject:
+            lines.append(f"rejects: {self._rejects:,}; the first: {printable(self.first_reject.reason)}")
         lines.append("alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none"))
         return "\n".join(lines)

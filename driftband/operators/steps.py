@@ -53,3 +53,4 @@ class Judged(Columns):
     band_covered: np.ndarray  # int8: 1 or 0 by the model's own band, -1 without one
     delay: np.ndarray  # int32: 1 + the labels this series learnt between issuing and learning this one
     classes: Texts | None = None  # list[str], for each level of each row
+    stranger: np.ndarray | None = None  # bool: the label is none of the classes that the model knows

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftband.jit import long_kernel
 from driftband.operators.calibration import classes, driver, scores
-from driftband.operators.calibration.class_tables import NO_TABLES, many_tables
+from driftband.operators.calibration.class_tables import NO_TABLES, many_tables, strangers
 from driftband.operators.calibration.scores import Prediction, Shape
 from driftband.operators.calibration.state import CENTER, LOWER, STATUS, UPPER, CalibrationState, KernelState
 from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged, Steps
@@ -127,6 +127,7 @@ class Bank:
         classes.judge_all(loss, *tables, judged.upper, judged.covered, judged.loss)
         judged.covered[judged.status == NOT_PUBLISHED] = False
         judged.error[:], judged.band_covered[:] = errors, -1
+        judged.stranger = strangers(*tables)
         self._fill_sets(issued, offered)
         self._fill_sets(judged, settled)
         return issued, judged

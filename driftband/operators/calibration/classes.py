@@ -7,6 +7,7 @@ A label meets its prediction in a *table*: a row for each class offered, then on
 with probability 0. The kernels take many tables end to end, table `i` being from `edges[i]` to `edges[i + 1]`.
 """
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -16,11 +17,18 @@ from driftband.jit import inlined, lean_kernel
 from driftband.operators.calibration.scores import FALSE_DISCOVERIES, MISS
 
 SHARE, TRUE, OFFERED, COLUMNS = range(4)
+_TRUTHS = {"true": "1", "false": "0"}
+_POINT = re.compile(r"^(-?[0-9]+)\.0+$")
 
 
 def class_name(name: Any) -> str:
     """The number 3 is the class "3", however it is written."""
     return str(int(name)) if isinstance(name, float) and name.is_integer() else str(name)
+
+
+def plain_name(name: str) -> str:
+    """`true`, `True`, `1` and `1.0` are one class, written by different tools."""
+    return _TRUTHS.get(name.lower()) or _POINT.sub(r"\1", name)
 
 
 def true_classes(label: Any) -> Collection[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from driftband.operators.join.joiner import Matches
 from driftband.operators.processor.cohort import Cohort, Echo
 from driftband.operators.processor.coverage import Coverage
+from driftband.operators.processor.rejects import report_strangers
 from driftband.operators.processor.series import SeriesTable
 from driftband.operators.processor.waiting import Waiting
 from driftband.operators.steps import Steps
@@ -52,6 +53,8 @@ class Dispatcher:
             if steps.label_classes is not None and not cohort.bank.wants_number:
                 echo["label_classes"] = steps.label_classes[learning]
             results.outcomes.append(cohort.outcomes(judged, echo))
+            if judged.stranger is not None and judged.stranger.any():
+                results.rejects += report_strangers(echo, judged.stranger)
             self.coverage.add(self.series.table["stream"][cohort.series[slots]], cohort.levels[0], judged)
             results.alerts += cohort.monitors.observe(slots, events.ts[rows], judged, self.series.namer(cohort))
 

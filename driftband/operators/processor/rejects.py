@@ -1,6 +1,7 @@
 """Rejects that arise after decoding: records that fit no rule, and records dropped unmatched."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import orjson
@@ -10,6 +11,7 @@ from driftband.schemas.batches import NS_PER_MS, Events, Source
 from driftband.schemas.notices import Reject
 
 LABEL_IS_NO_NUMBER = "value: the label is not a number, but its stream's predictions are"
+UNKNOWN_CLASS = "value: the label is none of the classes in its prediction's `probs`, and was counted as a miss"
 _CAUSES = {
     ID_REUSED: "expired: unmatched when their id was used again, at a later time",
     TIMED_OUT: "expired: unmatched after join.timeout",
@@ -31,6 +33,18 @@ def reject_row(events: Events, row: int, reason: str) -> Reject:
     text = orjson.dumps(record | {"ts": fields["ts"] // NS_PER_MS}).decode()[:65_536]
     place = (fields.get("source") or Source()).locate(fields["position"])
     return Reject(reason=reason, stream=fields["stream"], record=text, **place)
+
+
+def report_strangers(outcomes: dict[str, Any], rows: np.ndarray) -> list[Reject]:
+    """These labels were used. They are told because a class is more often misspelt than new."""
+    numbers = outcomes["label"][rows].tolist()
+    classes = outcomes["label_classes"][rows].tolist() if "label_classes" in outcomes else [None] * len(numbers)
+    return [
+        Reject(reason=UNKNOWN_CLASS, stream=stream, record=orjson.dumps({"id": id_, "value": name or number}).decode())
+        for stream, id_, name, number in zip(
+            outcomes["stream"][rows], outcomes["id"][rows], classes, numbers, strict=True
+        )
+    ]
 
 
 def report_drops(drops: np.ndarray, streams: np.ndarray, ids: list[str]) -> list[Reject]:
