@@ -134,8 +134,8 @@ def test_class_probabilities_and_class_names(write, text):
 @pytest.mark.parametrize("value", ["*", ["temp", "bar"]])
 def test_a_column_for_each_series(write, value):
     events, _ = table(write("time,temp,bar\n1,80,2\n2,,3\n"), labels={"value": value, "stream": "=boiler"})
-    assert events.stream.tolist() == ["boiler/temp", "boiler/bar", "boiler/bar"]
-    assert events.value.tolist() == [80, 2, 3]
+    found = zip(events.ts // 10**9, events.stream, events.value, strict=True)
+    assert sorted(found) == [(1, "boiler/bar", 2), (1, "boiler/temp", 80), (2, "boiler/bar", 3)]
 
 
 @pytest.mark.parametrize(("ids", "expected"), [(["7.0", "80.0"], ["7", "80"]), (["7.0", "7.10"], ["7.0", "7.10"])])

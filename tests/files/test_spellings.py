@@ -64,6 +64,7 @@ SAME = {
     "zone name": dated("%Y-%m-%d %H:%M:%S UTC"),
     "basic iso": dated("%Y%m%dT%H%M%SZ"),
     "no-break spaces": CLEAN.replace("pump 2", "pump\u00a02", 4).replace("boiler", "\u200bboiler\u202f", 2),
+    "padding and colours": CLEAN.replace("pump 2", "pump 2\0", 2).replace("boiler", "\x1b[32mboiler\x1b[0m", 2),
     "units": spelt(number="{} °C".format),
     "units and decimal commas": spelt(";", number=lambda x: f"{x:,}\u00a0m³/h".translate(SWAP)),
     "percent": spelt(number="{}%".format),

@@ -133,7 +133,7 @@ def test_a_horizon_is_one_series_however_long_its_months_or_days(saved, times, u
 def test_a_wide_table(saved):
     columns = {"Zeit": HOURS[:2], "temp": [1.0, 2.0], "state": ["on", "off"], "a.b|c": [None, 3], "seq": [8, 9]}
     events, rejects = table(saved(columns), labels={"ignore": ["seq"]})
-    assert (events.stream.tolist(), rejects) == (["default/temp", "default/temp", "default/a.b|c"], [])
+    assert (sorted(events.stream), rejects) == (["default/a.b|c", "default/temp", "default/temp"], [])
     assert events.ts[0] == 1_767_225_600 * 10**9
 
 
@@ -168,6 +168,7 @@ def test_what_may_not_be_a_wide_table_is_refused(write, text, message):
 )
 def test_stacked_and_odd_headers(write, header, names):
     events, rejects = table(write(header + "\n2026-01-05,1,2,3\n2026-01-06,4,5,6\n"))
+    events = events.take(events.value.argsort())
     assert (events.value.tolist(), rejects) == ([1, 2, 3, 4, 5, 6], [])
     assert [name.removeprefix("default/") for name in events.stream[:3]] == names.split()
 

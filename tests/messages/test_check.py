@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from driftband.cli.check.suggest import suggest_mapping
-from tests.messages.support import NOW_MS, as_bytes
+from tests.messages.support import NOW_MS, as_bytes, decode, decoder
 from tests.messages.topics import Pipeline
 
 
@@ -109,3 +109,55 @@ SCHEMA = json.dumps({"fields": [{"field": "after", "fields": [DECIMAL]}]})
 )
 def test_guesses(side, message, expected):
     assert suggest_mapping([json.loads(message)], side, True, []) == expected
+
+
+def sparkplug(at):
+    metrics = [{"name": "Flow", "floatValue": at / 7}, {"name": "Temp", "doubleValue": 80.5, "alias": 3}]
+    return {"timestamp": NOW_MS + at, "seq": at, "metrics": [*metrics, {"name": "Mode", "stringValue": "AUTO"}]}
+
+
+def kepware(at):
+    values = [{"id": "Flow", "v": at / 7, "q": True}, {"id": "Temp", "v": 80.5 * (at % 2), "q": bool(at % 2)}]
+    return {"timestamp": NOW_MS + at, "values": [one | {"t": NOW_MS + at} for one in values]}
+
+
+def opc_ua(at):
+    temp = {"Value": 80.5} if at % 2 else {"Value": 0, "StatusCode": {"Symbol": f"Bad{at % 4}"}}
+    return {
+        "Messages": [{"Timestamp": NOW_MS + at, "SequenceNumber": at, "Payload": {"Flow": {"Value": 1}, "Temp": temp}}]
+    }
+
+
+def flat_opc_ua(at):
+    bad = {"Value": 0, "StatusCode": {"Symbol": "Bad", "Code": 2**31}}
+    readings = {"Flow": {"Value": at}, "Temp": {"Value": 80.5} if at % 2 else bad}
+    return [{"NodeId": name, "Value": one | {"SourceTimestamp": NOW_MS + at}} for name, one in readings.items()]
+
+
+@pytest.mark.parametrize("keyed", [True, False])
+@pytest.mark.parametrize("message", [sparkplug, kepware, opc_ua, flat_opc_ua])
+def test_industrial_messages_give_their_tags_and_no_bad_reading(message, keyed):
+    messages = list(map(message, range(40)))
+    found, rejects = decode(decoder("labels", **suggest_mapping(messages, "labels", keyed, [])), messages)
+    tags = [(row["stream"].rpartition("/")[2], row["value"], row["id_given"]) for row in found]
+    assert ({name for name, *_ in tags}, rejects) == ({"Flow", "Temp"}, [])
+    assert {tuple(rest) for name, *rest in tags if name == "Temp"} == {(80.5, False)}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda at: {"seq": at, "metrics": [{"name": "Mode", "stringValue": "AUTO"}]},
+        lambda at: {"value": at, "quality": at % 3},
+        lambda at: {"value": at, "line": "ab"[at % 2]},
+        lambda at: {"gps": {"lat": 1.5}, "battery": 0.5},
+    ],
+)
+def test_nothing_is_proposed_without_a_reason(message):
+    assert suggest_mapping(list(map(message, range(40))), "labels", False, []) == {}
+
+
+def test_times_in_1970_are_pointed_out(kafka, tmp_path, capsys):
+    pipeline = loaded(kafka, tmp_path, *[lambda at: {"ts": 20_454 + at, "value": 1}] * 2)
+    assert pipeline.command("check") == 0
+    assert 'set labels.time_unit = "d"' in capsys.readouterr().out

@@ -60,7 +60,7 @@ def check(settings: Settings, size: int) -> Findings:
 def _try(settings: Settings, sides: dict[str, list[Side]], samples: dict[str, Sample]) -> Trial:
     trial = Trial()
     for topic, sample in samples.items():
-        decoder = Decoder(settings, sides[topic])
+        decoder = Decoder(settings, sides[topic], topic)
         trial.events[topic], rejects = decoder.decode(sample.values, sample.keys.copy, sample.timestamps.copy)
         trial.rejects[topic] = [reject for _, reject in rejects]
     events = Events.concat(list(trial.events.values()))
@@ -76,7 +76,7 @@ def _improve(settings: Settings, findings: Findings) -> None:
     studied: dict[Side, list[Any]] = {"predictions": [], "labels": []}
     keyed = {}
     for topic, sides in findings.sides.items():
-        sample, parser = findings.samples[topic], Decoder(settings, sides).parser
+        sample, parser = findings.samples[topic], Decoder(settings, sides, topic).parser
         values = [value for value in sample.values if value][:_STUDIED]
         for side in sides:
             studied[side] += attempt(parser.load, values)[0]

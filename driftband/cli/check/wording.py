@@ -13,6 +13,7 @@ from driftband.schemas.batches import Events
 from driftband.schemas.notices import Reject
 
 _SHOWN = 3
+_YEAR = 365 * 86_400 * 10**9
 _POSITIONS = re.compile(r"^element \d+: | at line \d+ column \d+")
 
 
@@ -26,6 +27,8 @@ def describe(findings: Findings) -> Iterator[str]:
         )
         for row in np.unique(events.is_label, return_index=True)[1]:
             yield f"  {_event(events, row)}"
+        if len(events) and 0 <= np.median(events.ts) < _YEAR:
+            yield f'  The times are in 1970. If they count days, set {sides[0]}.time_unit = "d".'
         yield from _rejects(rejects)
     yield ""
     yield f"Join: {_shares(trial)}"

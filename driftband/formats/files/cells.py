@@ -24,6 +24,7 @@ _NUMBER_ROLES = (Role.NUMBER, Role.TRUTH)
 # As a class, a float would lose the zero of 01 and the end of a 64-bit code.
 _CODE = r"^(?:0[0-9]+|[0-9]{16,})$"
 _WHOLE = r"^[0-9]{1,15}\.0+$"
+_UNSEEN = r"[\x00\u200b\u2060\ufeff]|\x1b\[[0-9;]*m"  # padding, spaces of no width, and a terminal's colours
 _LAST_SECOND = 9 * 10**9
 
 
@@ -159,9 +160,9 @@ def _without_points(cells: pl.Series) -> pl.Series:
 
 def _composed(cells: pl.Series) -> pl.Series:
     """An accent is one character and a space is a space, however the program that saved the file wrote them."""
-    if (cells.str.len_bytes() == cells.str.len_chars()).all():
+    if not cells.str.contains("[^ -~]").any():
         return cells
-    return cells.str.replace_all(r"[\u200b\u2060\ufeff]", "").str.replace_all(r"\p{Zs}", " ").str.normalize("NFC")
+    return cells.str.replace_all(_UNSEEN, "").str.replace_all(r"\p{Zs}", " ").str.normalize("NFC")
 
 
 def _instants(cells: pl.Series, zone: str) -> Column | None:

@@ -54,7 +54,7 @@ class Header:
         return [escaped(name) for name in names if name not in taken]
 
     def numeric(self, used: Sequence[str | None]) -> list[str]:
-        """The other columns that hold numbers. A sensor may begin late or with errors, so any number will do."""
+        """The other columns that hold numbers, by name. A sensor may begin late or with errors, so one will do."""
 
         def holds_numbers(cells: list[Any]) -> bool:
             return not cells or any(
@@ -65,7 +65,7 @@ class Header:
         for source, count in Counter(found).items():
             if count > 1:
                 raise self._twins(source, count)
-        return found
+        return sorted(found)
 
     def holds_dates(self, source: str) -> bool:
         cells = self.cells(source)
