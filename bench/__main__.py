@@ -23,6 +23,7 @@ PARTS = {
     "start-up": offline.start_up,
     "backlog": scale.backlog,
     "restart": scale.restart,
+    "snapshots": scale.snapshots,
     "million": scale.million,
 }
 

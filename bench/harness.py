@@ -12,7 +12,9 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
-from confluent_kafka import Producer, TopicPartition
+import lz4.frame
+import numpy as np
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from bench.traffic import Shape, pairs
@@ -70,10 +72,11 @@ class Pipeline(contextlib.AbstractContextManager):
             created.result()
         tuning = {"compression.type": "lz4", "linger.ms": 20, "queue.buffering.max.messages": 0}
         self.producer = Producer(client | tuning | {"partitioner": "murmur2_random", "enable.idempotence": True})
-        settings = {"name": self.name, "kafka.brokers": brokers, "state.dir": str(self.folder / "state")}
+        settings = {"name": self.name, "kafka.brokers": brokers}
         settings |= {f"topics.{role}": topic for role, topic in self.topics.items()} | shape.settings
         config = self.folder / "driftband.toml"
         config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+        self._snapshots_read, self._snapshot_bytes = OFFSET_BEGINNING, np.zeros(2)
         self.run = [*DRIFTBAND, "run", "--config", str(config)]
         self.catch_up = [*self.run, "--until-caught-up"]
 
@@ -87,8 +90,33 @@ class Pipeline(contextlib.AbstractContextManager):
             assert self.producer.flush(120) == 0
 
     def count(self, role):
+        """The committed messages in a topic."""
+        client = {"bootstrap.servers": self.brokers, "group.id": "bench", "enable.partition.eof": True}
+        with contextlib.closing(
+            Consumer(client | {"enable.auto.commit": False, "fetch.queue.backoff.ms": 2})
+        ) as consumer:
+            consumer.assign([TopicPartition(self.topics[role], n, OFFSET_BEGINNING) for n in range(4)])
+            count, ended = 0, set()
+            while len(ended) < 4:
+                messages = consumer.consume(100_000, 0.05)
+                ends = list(filter(Message.error, messages))
+                count, ended = count + len(messages) - len(ends), ended | {end.partition() for end in ends}
+        return count
+
+    def written(self, role):
+        """Quicker than `count`, but transaction markers count too."""
         ends = self.admin.list_offsets({TopicPartition(self.topics[role], n): OffsetSpec.latest() for n in range(4)})
         return sum(end.result().offset for end in ends.values())
+
+    def snapshot_bytes(self):
+        """Written so far: as encoded, and compressed as Kafka holds them."""
+        client = {"bootstrap.servers": self.brokers, "group.id": "bench", "enable.partition.eof": True}
+        with contextlib.closing(Consumer(client | {"enable.auto.commit": False})) as consumer:
+            consumer.assign([TopicPartition(f"{self.name}.snapshots", 0, self._snapshots_read)])
+            while not (message := consumer.poll(60)).error():
+                self._snapshots_read, value = message.offset() + 1, message.value() or b""
+                self._snapshot_bytes += (len(value), len(lz4.frame.compress(value)))
+        return self._snapshot_bytes.tolist()
 
     def __exit__(self, *_):
         own = [topic for topic in self.admin.list_topics(timeout=30).topics if self.name in topic]

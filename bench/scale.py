@@ -36,12 +36,30 @@ def restart(brokers):
         measure(pipeline.catch_up)
         assert not pipeline.count("rejects")
         pipeline.load(3_000_000, 3_000_001, sides=["predictions"])
-        started = time.perf_counter()
+        started, before = time.perf_counter(), pipeline.written("intervals")
         with serving(pipeline.run):
-            while pipeline.count("intervals") <= 3_000_000:
+            while pipeline.written("intervals") == before:
                 time.sleep(0.05)
             seconds = time.perf_counter() - started
     yield "Restart to first interval: 100,000 streams, a million waiting", "under 15 s", f"{seconds:.1f} s"
+
+
+def snapshots(brokers):
+    """What a run adds to the snapshots topic, for a fleet that is quiet and one that is busy."""
+    with Pipeline(brokers, Shape(streams=100_000)) as pipeline:
+        pipeline.load(0, 2_000_000)
+        measure(pipeline.catch_up)
+        at = 2_000_000
+        for what, pairs in (("all", 200_000), ("1,000", 1_000), ("none", 0)):
+            before = pipeline.snapshot_bytes()
+            pipeline.load(at, at := at + pairs)
+            measure(pipeline.catch_up)
+            raw, stored = (after - was for after, was in zip(pipeline.snapshot_bytes(), before, strict=True))
+            yield (
+                f"A snapshot of 100,000 streams, of which {what} changed",
+                "",
+                f"{raw / 1e6:,.1f} MB; {stored / 1e6:,.1f} MB compressed",
+            )
 
 
 def million(brokers):

@@ -17,7 +17,6 @@ RUN NUMBA_CACHE_DIR=/opt/kernels driftband demo --out /tmp/demo && rm -r /tmp/de
 # A container's loopback is out of reach of its probes. Publish the port with care: it has no password.
 ENV NUMBA_CACHE_DIR=/tmp/kernels DRIFTBAND_HTTP__HOST=0.0.0.0 DRIFTBAND_HTTP__PORT=8470
 EXPOSE 8470
-VOLUME /var/lib/driftband
 HEALTHCHECK CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8470/healthz')"]
 ENTRYPOINT ["tini", "--", "entrypoint"]
 CMD ["run"]

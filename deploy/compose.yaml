@@ -43,7 +43,6 @@ services:
       DRIFTBAND_HTTP__PUBLIC_URL: http://127.0.0.1:8470
       DRIFTBAND_NOTIFY__ALERTMANAGER: http://alertmanager:9093
     ports: ["127.0.0.1:8470:8470"]
-    volumes: ["state:/var/lib/driftband"]
     read_only: true
     tmpfs: [/tmp]
     restart: unless-stopped
@@ -74,4 +73,3 @@ services:
 
 volumes:
   kafka:
-  state:

@@ -7,9 +7,6 @@ data:
   driftband.toml: |
     [kafka]
     brokers = "kafka:9092"
-
-    [state]
-    dir = "/var/lib/driftband/state"
 ---
 apiVersion: v1
 kind: Service
@@ -26,7 +23,7 @@ spec:
     - {name: bytewax, port: 2101}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: StatefulSet  # for its pods' fixed names: all state is in Kafka
 metadata:
   name: driftband
 spec:
@@ -48,7 +45,6 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
-        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: driftband
@@ -88,7 +84,6 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: state, mountPath: /var/lib/driftband}
             - {name: settings, mountPath: /etc/driftband, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
@@ -96,14 +91,6 @@ spec:
           configMap: {name: driftband}
         - name: tmp
           emptyDir: {}
-  # Only process 0 writes to its volume, but a StatefulSet gives every pod one.
-  volumeClaimTemplates:
-    - metadata:
-        name: state
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: {storage: 20Gi}
 ---
 # Bytewax's port has no authentication and unpickles what it receives: whoever reaches it can run code.
 apiVersion: networking.k8s.io/v1

@@ -87,16 +87,23 @@ class _Gather(op.StatefulBatchLogic[Arrival | None, list[list[Arrival]], Any]):
         return list(self._rounds)
 
 
+def _take_group(processor: StreamProcessor, number: int) -> tuple[int, bytes]:
+    return number, pack([processor.header(), list(processor.snapshot(processor.slots(number, len(GROUP_KEYS))))])
+
+
 class _Shard(op.StatefulBatchLogic[str, Any, Any]):
     """Hands the streams of a shard in format 2, if there is one, to their groups. Each hears from it at every start."""
 
-    def __init__(self, stored: Any) -> None:
-        self._stored = stored
+    def __init__(self, settings: Settings, stored: Any) -> None:
+        self._settings, self._stored = settings, stored
 
     def on_batch(self, values: list[str]) -> tuple[Iterable[Any], bool]:
-        state = self._stored and from_format_2(unseal(self._stored, _STORE)[1])
+        processor = StreamProcessor(self._settings)
+        header, pieces = from_format_2(unseal(self._stored, _STORE)[1]) if self._stored else ({}, [])
+        for piece in pieces:
+            processor.restore(piece, header)
         groups = range(SHARD_KEYS.index(values[0]), len(GROUP_KEYS), len(SHARD_KEYS))
-        return [(GROUP_KEYS[number], (number, state)) for number in groups], self.DISCARD
+        return [(GROUP_KEYS[number], _take_group(processor, number)) for number in groups], self.DISCARD
 
     def snapshot(self) -> Any:
         return self._stored
@@ -132,32 +139,28 @@ class _Group(op.StatefulBatchLogic[Any, None, Any]):
         self._worker, self._started = worker, False
         self._early: list[Work] = []  # what came before the word from its shard
         if stored:
-            self._number = stored[0]
-            self._restore(*unpack(stored[1], _STORE))
+            self._restore(*stored)
 
     def on_batch(self, values: list[Any]) -> tuple[Iterable[None], bool]:
         for value in values:
             if isinstance(value, Work):
                 self._early.append(value)
             else:
-                self._number, migrated = value
+                self._restore(*value)
                 self._started = True
-                if migrated:
-                    self._restore(*migrated)
         if self._started:
             self._worker.work += self._early
             self._early = []
         return [None], self.RETAIN
 
-    def _restore(self, header: dict[str, Any], pieces: list[dict[str, Any]]) -> None:
+    def _restore(self, number: int, data: bytes) -> None:
+        self._number, (header, pieces) = number, unpack(data, _STORE)
         for piece in pieces:
-            self._worker.processor.restore(piece, header, self._number, len(GROUP_KEYS))
+            self._worker.processor.restore(piece, header)
 
     def snapshot(self) -> Any:
         self._worker.catch_up()
-        processor = self._worker.processor
-        pieces = list(processor.snapshot(processor.slots(self._number, len(GROUP_KEYS))))
-        return self._number, pack([processor.header(), pieces])
+        return _take_group(self._worker.processor, self._number)
 
 
 @operator
@@ -195,7 +198,7 @@ def calibrate(
     )
     work = op.flat_map("route", op.stateful_batch("gather", merged, _Gather), lambda keyed: arrivals.split(keyed[1]))
     shards = op.flat_map("old_keys", started, lambda keyed: [(keyed[0], keyed[0])] * (keyed[0] in SHARD_KEYS))
-    migrated = op.key_rm("migrate", op.stateful_batch("shards", shards, _Shard))
+    migrated = op.key_rm("migrate", op.stateful_batch("shards", shards, lambda stored: _Shard(chosen, stored)))
     groups = op.stateful_batch("groups", op.merge("work", migrated, work), lambda stored: _Group(worker(), stored))
     results = op.flat_map_batch("process", groups, lambda _: worker().results())
     return Calibrated(

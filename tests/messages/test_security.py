@@ -69,7 +69,9 @@ def secure(own_kafka, tmp_path_factory):
 def grant_documented_rights(pipeline):
     names = {"Input topics": ["predictions", "labels"], "Output topics": ["intervals", "outcomes", "alerts", "rejects"]}
     resources = {row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()}
-    resources["Topic `NAME.journal`"] = [(ResourceType.TOPIC, f"{pipeline.name}.journal")]
+    internal = [(ResourceType.TOPIC, f"{pipeline.name}.{role}") for role in ("journal", "control", "snapshots")]
+    resources["Topics `NAME.journal`, `NAME.control`, `NAME.snapshots`"] = internal
+    resources["Transactional ids `NAME.0`, `NAME.1`, ..."] = [(ResourceType.TRANSACTIONAL_ID, f"{pipeline.name}.0")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
     bindings = [
         AclBinding(

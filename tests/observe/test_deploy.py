@@ -41,7 +41,7 @@ def test_the_metrics_pass_the_linter(tmp_path):
     with service_for(settings) as service:
         service.adopt(FixedStreams(["a"]))
         service.observe(results())
-        service.on_input(0, 0, None)
+        service.on_input(0)
         text = get(f"{service.address.url}/metrics")[1]
     tool("promtool", "check", "metrics", text=text)
     assert set(re.findall(r"^driftband_(\w+)", text, re.MULTILINE)) == set(METRICS)
@@ -88,6 +88,7 @@ def test_the_manifests_agree_with_the_product_and_close_the_cluster_port():
     spec = MANIFESTS["StatefulSet"]["spec"]
     words = spec["template"]["spec"]["containers"][0]["args"]
     parse_command(*(word.replace("$(PROCESS_ID)", "1") for word in words))
+    assert "volumeClaimTemplates" not in spec
     assert words[-1].count(":2101") == spec["replicas"]
 
     policy = MANIFESTS["NetworkPolicy"]["spec"]
