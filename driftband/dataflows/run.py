@@ -137,7 +137,7 @@ def run(
     observers: Sequence[Callable[[Results], None]] = (),
 ) -> StreamProcessor | None:
     """Run until `retry.stop_requested` is set, and return this process's streams."""
-    faulthandler.enable()
+    faulthandler.enable(file=2)
     gc.set_threshold(*_GC_THRESHOLDS)
     kafka, count, own_host = Connection(settings, retry), len(cluster.hosts), cluster.hosts[cluster.process]
     with Service(settings, cluster.process, cluster.hosts, _Incidents(kafka)) as service:

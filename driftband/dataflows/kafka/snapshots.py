@@ -20,7 +20,7 @@ from driftband.operators.merge import Merge, as_stored, from_stored
 from driftband.operators.processor import StreamProcessor, route
 from driftband.operators.processor.processor import Stored
 
-_LONGEST_CHAIN = 24  # a restart fetches each apart
+_LONGEST_CHAIN, _BYTES_A_LINK = 500, 200  # its manifest lists each snapshot, and must fit in a message
 _CHANGED_SHARE = 0.5  # of the streams, beyond which a chain is dearer to read than a new one is to write
 
 
@@ -34,10 +34,11 @@ class Snapshots:
         """Returns the manifest with which to commit it."""
         (slots, gone), chain, side, held = processor.changed(), manifest.chain, manifest.side, merge.held()
         changed = len(slots) + sum(snapshot.streams for snapshot in chain[1:])
-        if whole or not 0 < len(chain) < _LONGEST_CHAIN or changed > _CHANGED_SHARE * processor.totals().streams:
+        longest = min(_LONGEST_CHAIN, self._writer.room(self._kafka.control) // _BYTES_A_LINK)
+        if whole or not 0 < len(chain) < longest or changed > _CHANGED_SHARE * processor.totals().streams:
             slots, gone, chain, side = processor.slots(), [], [], 1 - side
         pieces = itertools.chain([{"gone": gone, "held": as_stored(held)}], processor.snapshot(slots))
-        snapshot = self._write(pieces, side, _length(chain))
+        snapshot = self._write(pieces, side, _length(chain), chain[0].partition if chain else self._partition)
         processor.mark_stored()
         chain = [*chain, snapshot._replace(streams=len(slots))]
         return msgspec.structs.replace(manifest, header=processor.header(), chain=chain, side=side)
@@ -54,10 +55,10 @@ class Snapshots:
     def _place(self, side: int, place: int) -> str:
         return f"{self._key}.{side}.{place}"
 
-    def _write(self, pieces: Iterable[Stored], side: int, first: int) -> Snapshot:
+    def _write(self, pieces: Iterable[Stored], side: int, first: int, partition: int) -> Snapshot:
         """A transaction for each piece keeps each short, and the producer's queue small."""
         kafka, name, topic, place = self._kafka, uuid.uuid4().hex, self._kafka.snapshots, first
-        start = kafka.end(topic, self._partition, committed=True)
+        start = kafka.end(topic, partition, committed=True)
 
         def send(data: bytes, first: int) -> None:
             nonlocal place
@@ -65,26 +66,26 @@ class Snapshots:
             for place, at in enumerate(starts, first):
                 headers = {"snapshot": name, "at": f"{place - first} {len(starts)}"}
                 value = data[at : at + starts.step]
-                self._writer.send(topic, self._place(side, place), value, self._partition, headers=headers)
+                self._writer.send(topic, self._place(side, place), value, partition, headers=headers)
             place += 1
 
         for data in map(encode, pieces):
             self._writer.commit(partial(send, data, place))
             self.bytes_written += len(data)
-        return Snapshot(name, self._partition, start, kafka.end(topic, self._partition), place - first, 0)
+        return Snapshot(name, partition, start, kafka.end(topic, partition), place - first, 0)
 
 
 def _length(chain: list[Snapshot]) -> int:
     return sum(snapshot.messages for snapshot in chain)
 
 
-def _pieces(kafka: Connection, snapshot: Snapshot) -> Iterator[Stored]:
+def _pieces(kafka: Connection, chain: list[Snapshot]) -> Iterator[Stored]:
     """A piece comes twice if its commit was in doubt, and compaction may have removed some of the first copy."""
     what, parts, seen = f"a snapshot in the topic {kafka.snapshots}", list[bytes](), set[bytes | None]()
-    keys: list[bytes | None] = []
-    for message in kafka.scan(kafka.snapshots, snapshot.start, snapshot.end, snapshot.partition):
+    keys, ids = list[bytes | None](), {snapshot.id.encode() for snapshot in chain}
+    for message in kafka.scan(kafka.snapshots, chain[0].start, chain[-1].end, chain[0].partition):
         headers: dict[str, bytes] = dict(message.headers() or ())  # type: ignore[arg-type]
-        if headers.get("snapshot") == snapshot.id.encode() and message.key() not in seen:
+        if headers.get("snapshot") in ids and message.key() not in seen:
             part, count = map(int, headers["at"].split())
             parts, keys = (parts, keys) if part else ([], [])
             parts.append(message.value() or b"")
@@ -92,7 +93,7 @@ def _pieces(kafka: Connection, snapshot: Snapshot) -> Iterator[Stored]:
             if len(parts) == count:
                 seen.update(keys)
                 yield decode(b"".join(parts), what)
-    if len(seen) != snapshot.messages:
+    if len(seen) != _length(chain):
         raise DamagedState(f"{what} is incomplete")
 
 
@@ -101,12 +102,11 @@ def load(
 ) -> None:
     """Put in the stored streams that belong to one `owner` among `count`."""
     held = None
-    for snapshot in manifest.chain:
-        for piece in _pieces(kafka, snapshot):
-            if "gone" in piece:
-                processor.remove(piece["gone"])
-                held = piece["held"]
-            else:
-                processor.restore(piece, manifest.header, owner, count)
+    for piece in _pieces(kafka, manifest.chain):
+        if "gone" in piece:
+            processor.remove(piece["gone"])
+            held = piece["held"]
+        else:
+            processor.restore(piece, manifest.header, owner, count)
     if held:
         merge.add(route(from_stored(held), count)[owner])
