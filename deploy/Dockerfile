@@ -1,7 +1,8 @@
 # From the project's root: docker build -f deploy/Dockerfile -t driftband .
 FROM python:3.12-slim AS build
 COPY . /source
-RUN python -m venv /opt/driftband && /opt/driftband/bin/pip install --no-cache-dir "/source[registry]"
+RUN python -m venv /opt/driftband \
+    && /opt/driftband/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt "/source[registry]"
 
 FROM python:3.12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -r /var/lib/apt/lists \
