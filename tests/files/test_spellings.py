@@ -73,6 +73,7 @@ SAME = {
     "a json array": json.dumps(RECORDS, default=str, indent=2),
     "a json array on one line": json.dumps(RECORDS, default=str),
     "a json array, a record a line": "[" + ",\n".join(json.dumps(r, default=str) for r in RECORDS) + "]",
+    "json with no-break spaces": json.dumps(RECORDS, default=str).replace("pump 2", "pump\u00a02", 3),
     "json from jq": "\n".join(json.dumps(r, default=str, indent=2) for r in RECORDS),
     "json with spelt dates": "\n".join(json.dumps(r, default="{:%d/%m/%Y %H:%M}".format) for r in RECORDS),
     "gzip": gzip.compress(CLEAN.encode()),

@@ -19,8 +19,10 @@ from driftband.formats.files.json_document import document_lines, is_document
 from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
+from driftband.schemas.texts import Texts
 
 _DOCUMENT_ROWS = 50_000
+_SPACES = str.maketrans("\u00a0\u202f", "  ")
 _TEXT = pl.col("text")
 
 
@@ -51,6 +53,8 @@ class JsonLines(Format):
             for path, role in request.roles.items():
                 if role >= Role.TIME and (column := columns[path]):
                     columns[path] = self._respelt(".".join(path), column, block.lines, request)
+                elif role == Role.NAME and (column := columns[path]):
+                    columns[path] = _with_plain_spaces(column)
             yield block._replace(table=ColumnTable(columns, block.table.message))
 
     def _lines(self, longest: int) -> Iterable[tuple[pl.DataFrame, float]]:
@@ -71,6 +75,15 @@ class JsonLines(Format):
         if read.equals(cells, check_dtypes=True) and not (cells.dtype == pl.String and self._dates.is_compact(name)):
             return column
         return Column.scan([old if new is None else new for old, new in zip(column.as_list(), read, strict=True)])
+
+
+def _with_plain_spaces(names: Column) -> Column:
+    """An editor or a spreadsheet may have made some of a name's spaces unbreakable."""
+    texts = names.values.distinct()[0] if isinstance(names.values, Texts) else names.as_list()
+    if "".join(filter(str.__instancecheck__, texts)).isascii():
+        return names
+    plain = [name.translate(_SPACES) if type(name) is str else name for name in names.as_list()]
+    return Column(plain, set(map(type, plain)))
 
 
 def _table(
