@@ -198,5 +198,5 @@ def test_settings_made_for_a_topic_fall_back_on_the_usual_columns(write):
 def test_how_the_file_was_read_is_said(write):
     read, left = read_table(write("sensor,Zeit,value\na,7,1\n"), Settings(), 1).notes
     assert read.endswith("table.csv: readings 'value'; no stream column; rows taken in order.")
-    assert left == "Not used: 'sensor', 'Zeit'; to use one, set labels.stream or labels.ts."
+    assert left == "Not used: 'sensor', 'Zeit'; labels.stream or labels.ts may name one."
     assert len(read_table(write("ts,value\n7,1\n"), Settings(), 1).notes) == 1

@@ -1,5 +1,6 @@
 """The tables that people bring first need no setting, and none gives a label away before it was known."""
 
+import tracemalloc
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -60,6 +61,7 @@ def test_other_ways_to_imply_when_a_label_is_known(tmp_path):
         {"ts": HOURS, "target_date": due, "horizon": [300] * 60},
         {"issued_at": HOURS, "valid_time": due},
         {"cutoff": HOURS, "date": due},
+        {"forecast_date": HOURS, "target_date": due},
     ):
         pl.DataFrame(columns | rows).write_parquet(tmp_path / "a")
         assert lags(table(tmp_path / "a")[0]) == {5}, list(columns)
@@ -75,6 +77,22 @@ def test_horizons_that_cannot_be_honoured_are_refused(write):
         table(write("horizon,prediction,label\n3h,1,2\n"))
     with pytest.raises(UserError, match=r"predictions\.target_ts"):
         side(write("ts,horizon,value\n7,24,2\n"), "predictions")
+
+
+@pytest.mark.parametrize(
+    ("names", "cell", "settings"),
+    [("ts,lead_time", 6, {}), ("ts,predicted_at", "2026-01-01", {}), ("at,date", "2026-01-09", {"ts": "at"})],
+)
+def test_an_unused_column_that_hints_at_a_wait_must_be_settled(write, names, cell, settings):
+    path = write(f"{names},prediction,label\n2026-01-05,{cell},1,2\n")
+    with pytest.raises(UserError, match="not known at once"):
+        table(path, predictions=settings)
+    assert len(table(path, predictions=settings | {"ignore": names.split(",")[1:]})[0]) == 2
+    assert len(table(path, delay=4, predictions=settings)[0]) == 2
+
+
+def test_a_wide_json_file_may_have_numbers_in_text(write):
+    assert sorted(table(write('{"time":7,"a":"1.5","b":2}', "a.jsonl"))[0].stream) == ["default/a", "default/b"]
 
 
 def test_a_cutoff_that_is_no_time_is_left_alone(write):
@@ -144,6 +162,7 @@ def test_a_wide_table(saved):
         ("time,where,temp\n1,a,1\n2,b,2\n", "'where'"),
         ("time,n,temp\n1,1,1\n1,2,2\n", "labels.stream"),
         ("time,forecast,actual\n1,1,1\n", "predictions.value"),
+        ("time,id,temp\n1,7,1\n2,7,2\n", "'id'"),
         ("time,a,a\n1,1,1\n", "2 columns named a"),
         ("a,b\n1,2\n", "labels.value"),
     ],
@@ -194,3 +213,14 @@ def test_the_order_of_rows_tells_a_repeated_hour_apart(saved, minutes, order):
 def test_one_probability_is_two_classes(saved):
     events, _ = table(saved({"score": [0.25], "label": [1]}), predictions={"probs": "score"})
     assert events.probs[0] == {"0": 0.75, "1": 0.25}
+
+
+def test_memory_grows_with_a_wide_tables_cells_and_not_their_square(write):
+    rows = [["time", *(f"c{n}" for n in range(300))], *([str(row), *["1.5"] * 300] for row in range(100))]
+    path = write("\n".join(map(",".join, rows)))
+    assert len(table(path)[0]) == 30_000
+    tracemalloc.start()
+    table(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1_000 * 30_000

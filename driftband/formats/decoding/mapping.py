@@ -12,7 +12,7 @@ from driftband.errors import UserError
 from driftband.formats.decoding import wildcards
 from driftband.formats.decoding.decimals import connect_decimal
 from driftband.formats.decoding.keys import key_column
-from driftband.formats.decoding.tables import Checked, Column, Envelopes, Path, Refusal, Table
+from driftband.formats.decoding.tables import Checked, Column, Envelopes, Path, Refusal, RowsOf, Table
 from driftband.schemas.batches import NS_PER_MS
 from driftband.schemas.columns import NO_TIME
 from driftband.schemas.events import as_text
@@ -217,11 +217,11 @@ class Mapping:
             refusals = table.take(np.flatnonzero(crowded)).refuse([reason] * np.count_nonzero(crowded))
             kept = ~crowded[owners]
         if matched and not self._wild.isdisjoint(self.settings.when):
-            kept &= self.wanted(table.take(owners), envelopes, matched)
+            kept &= self.wanted(RowsOf(table, owners), envelopes, matched)
         if not kept.all():
             values, series = list(compress(values, kept)), list(compress(series, kept))
             matched = list(compress(matched, kept))
-        return Selection(table.take(owners[kept]), Column.scan(values), series, matched, refusals)
+        return Selection(RowsOf(table, owners[kept]), Column.scan(values), series, matched, refusals)
 
 
 def _first_present(first: list[Any], second: list[Any]) -> list[Any]:

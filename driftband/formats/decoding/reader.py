@@ -13,6 +13,7 @@ from driftband.formats.decoding.tables import Column, Envelopes, Refusal, Table
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import NO_TIME, given, objects
 from driftband.schemas.events import Label, Prediction
+from driftband.schemas.limits import MAX_NAME
 from driftband.schemas.settings.formats import AHEAD, KEY, SEPARATOR, TIMESTAMP
 from driftband.schemas.times import TimeRule, horizons_ahead, time_ids
 
@@ -39,8 +40,10 @@ class SideReader:
         events, elements, refusals = _Reading(self, selection, envelopes).finish()
         return events, elements, [*refusals, *selection.refusals]
 
-    def explain(self, suspect: _Suspect, row: int) -> str:
+    def explain(self, suspect: _Suspect, row: int, series: list[str] | None) -> str:
         field, source, column = suspect
+        if series and field == "value":
+            source = series[row][:MAX_NAME].encode(errors="backslashreplace").decode()
         if source == KEY and isinstance(column.values[row], bytes):
             return f"{self.mapping.named(field, source)}: {UNREADABLE_KEY}"
         problem = conversion.problem(Label if self.is_label else Prediction, field, column.values[row], self.times)
@@ -185,6 +188,6 @@ class _Reading:
         for rows, flaw in self.flaws:
             for row in np.flatnonzero(rows).tolist():
                 if row not in reasons:
-                    reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row)
+                    reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row, self.series)
         bad = np.array(sorted(reasons))
         return self.table.take(bad).refuse([reasons[row] for row in bad.tolist()], streams[bad].tolist())

@@ -150,6 +150,21 @@ class ColumnTable(Table):
         return {path: column and column.take(rows) for path, column in self.records.items()}
 
 
+class RowsOf(Table):
+    """Rows of another table, perhaps each many times. Only the columns that are asked for are copied."""
+
+    def __init__(self, table: Table, rows: np.ndarray) -> None:
+        super().__init__(rows, table.message[rows], None if table.element is None else table.element[rows])
+        self._table = table
+
+    def column(self, path: Path) -> Column | None:
+        column = self._table.column(path)
+        return column and column.take(self.records)
+
+    def _pick(self, rows: np.ndarray) -> Any:
+        return self.records[rows]
+
+
 def child(value: Any, name: str) -> Any:
     if isinstance(value, dict):
         return value.get(name)

@@ -6,7 +6,7 @@ from driftband.formats.files.blocks import Format
 from driftband.formats.files.cells import columns_at
 from driftband.formats.files.header import listed
 from driftband.formats.files.layout import Layout
-from driftband.schemas.settings.formats import split_path
+from driftband.schemas.settings.formats import WHOLE, split_path
 
 _SHOWN = 6  # columns of one field
 
@@ -31,9 +31,10 @@ def account(path: Path, file: Format, layout: Layout, delay: int | None) -> list
 
     more = [_when_known(layout, delay)] if layout.label and delay else []
     used = {name for path in layout.request.roles for name in columns_at(path, file.names)}
+    used |= set(split_path(mapping.each or WHOLE)[:1])
     if (spare := listed([name for name in file.names if name not in used], _SHOWN)) and () not in layout.request.roles:
         settings = " or ".join(f"{side}.{field}" for field in assumed)
-        more.append(f"Not used: {spare}{f'; to use one, set {settings}' if settings else ''}.")
+        more.append(f"Not used: {spare}{f'; {settings} may name one' if settings else ''}.")
     return lines + [" ".join(more)] * bool(more)
 
 
@@ -44,7 +45,7 @@ def _when_known(layout: Layout, delay: int) -> str:
     ]
     waits = [f"{delay} rows of its series"] * (delay > 1)
     if times:
-        waits += [f"its {source!r}" for source in times]
+        waits += [f"its {source!r}" for source in dict.fromkeys(times)]
     elif "horizon" in layout.fields:
         counted = repr(mapping.horizon_unit) if mapping.horizon_unit else "rows, unless predictions.horizon_unit is set"
         waits.append(f"its horizon, where a number counts {counted}")

@@ -9,12 +9,15 @@ from typing import Any
 from driftband.errors import UserError
 from driftband.formats.files.header import TIME_NAMES, Header, folded, listed
 from driftband.schemas.settings.formats import AHEAD, ANY, InputSettings
+from driftband.schemas.times import TimeRule
 
 _MADE = ("cutoff", "forecast_origin", "origin", "origin_date", "issue_time", "issued_at", "init_time", "reference_date")
 _DUE = ("target_ts", "target_time", "target_date", "target_end_date", "valid_time")
 HORIZON_NAMES = ("horizon", "forecast_horizon", "steps_ahead")
 NAMES = ("unique_id", "yhat", *_MADE, *_DUE)
-_NO_MODEL = re.compile(r".*-(?:lo|hi|ql)-?[\\0-9.]+|fold")  # Nixtla's bands, and the number of a window
+_NO_MODEL = re.compile(r".*-(?:lo|hi|ql)-?[\\0-9.]+|fold|h")  # Nixtla's bands, and the numbers of a window and a step
+_MAY_BE_HORIZONS = ("h", "lead", "lead_time", "leadtime", "ahead")
+_MAY_BE_TIMES = re.compile("(?i)forecast|predict|target|valid|due|origin|issue|made|as_?of|run")
 _OF_A_MODEL = ("forecast", "predicted", "pred", "y_pred", "yhat", "actual", "y_true", "truth", "observed")
 _OF_A_STREAM = re.compile(r"(?:sensor|device|tag|symbol|ticker|series|host|station|item|metric)[ _]?(?:id|name)?|name")
 
@@ -58,6 +61,8 @@ def with_times(header: Header, mapping: InputSettings) -> InputSettings:
     given = mapping.ts and header.resolve(mapping.ts, "predictions.ts")
     made = (header.find("ds") and header.find("cutoff")) or dated(_MADE)  # Nixtla's times may be integers
     due = header.resolve(mapping.target_ts, "predictions.target_ts") if mapping.target_ts else dated(_DUE)
+    if due and not (made or given or header.find(*TIME_NAMES)):
+        made = dated(("forecast_date", "forecast_time"))  # beside no target, these may mean either
     horizon = None if header.find("horizon") else header.find(*HORIZON_NAMES)
     if not made:
         return _with(mapping, horizon=horizon, target_ts=None if due in (given, header.find("target_ts")) else due)
@@ -67,6 +72,34 @@ def with_times(header: Header, mapping: InputSettings) -> InputSettings:
         return _with(mapping, ts=made, horizon=horizon)
     mapping = mapping.model_copy(update={"ts": made if given in (None, due) else given, "target_ts": due})
     return _with(mapping, horizon=horizon or header.find("horizon") or AHEAD)
+
+
+def check_no_wait_is_hidden(header: Header, used: list[str], ts: str | None) -> None:
+    """For a table whose labels would be known at once. An unused column may say that they were not."""
+    own = _instants(header.cells(ts)) if ts else None
+    for name in header.others(used):
+        if folded(name) in _MAY_BE_HORIZONS and any(str(cell) not in ("0", "1") for cell in header.cells(name)):
+            fix = "predictions.horizon to it"
+        elif (
+            own is not None
+            and header.holds_dates(name)
+            and (
+                (_MAY_BE_TIMES.search(name) and _instants(header.cells(name)) != own)
+                or (folded(name) in TIME_NAMES and _instants(header.cells(name)) > own)
+            )
+        ):
+            fix = "predictions.ts to the earlier time and predictions.target_ts to the later"
+        else:
+            continue
+        raise UserError(
+            f"{header.path}: the column {name!r} suggests that labels were not known at once; "
+            f"set {fix}, or --delay, or add it to predictions.ignore"
+        )
+
+
+def _instants(cells: list[Any]) -> list[int]:
+    """The first, if it is written in a standard way."""
+    return [TimeRule(InputSettings()).one(cell) for cell in cells[:1]]
 
 
 def as_wide(header: Header, mapping: InputSettings) -> InputSettings:
@@ -83,13 +116,19 @@ def as_wide(header: Header, mapping: InputSettings) -> InputSettings:
             f"{header.path} may have its sensors in rows; set labels.stream to the column that names them "
             f'({listed(suspects)}), or if each column is a sensor set labels.value = "{ANY}"'
         )
-    return _with(mapping, ts=ts, value=readings[0] if len(readings) == 1 and not header.sampled else ANY)
+    if not header.sampled:
+        return _with(mapping, ts=ts, value=readings[0] if len(readings) == 1 else ANY)
+    # A wildcard also finds the fields that begin later, but takes no number in text.
+    in_text = [name for name in readings if any(type(cell) is str for cell in header.cells(name))]
+    return _with(mapping, ts=ts, value=[ANY, *in_text] if in_text else ANY)
 
 
 def _may_name_streams(header: Header, used: list[str | None], readings: list[str]) -> list[str]:
     others, times = header.others(used), list(map(str, header.cells(str(used[0]))))
     if named := [name for name in others if _OF_A_STREAM.fullmatch(folded(name))]:
         return named
+    if (ids := header.find("id")) and len(set(map(str, header.cells(ids)))) < len(header.cells(ids)):
+        return [ids]
     varied = [name for name in others if len(set(map(str, header.cells(name)))) > 1 and not header.holds_dates(name)]
     if 2 * len(set(times)) <= len(times) and len(others) > 1:
         return varied

@@ -58,8 +58,8 @@ def find_header(path: Path, top: list[str], settings: FileSettings, known: Set[s
 
 def _given(path: Path, split: dict[str, list[Row]], names: Row) -> CsvHeader:
     widths = {mark: Counter(len(row) for row in rows if row).most_common(1)[0][0] for mark, rows in split.items()}
-    for mark, width in widths.items():
-        if width == len(names):
+    for mark in sorted(widths, key=",".__eq__):  # a comma may also be a decimal mark
+        if widths[mark] == len(names):
             return CsvHeader(range(1, 1), mark, names, {})
     raise UserError(
         f'{path} has {max(widths.values())} columns and files.columns {len(names)}; put "" for any not wanted'

@@ -15,7 +15,7 @@ from driftband.formats.files.numbers import is_number
 from driftband.schemas.settings.formats import InputSettings, Side, alternatives, escaped, split_path
 
 TIME_NAMES = ("ts", "timestamp", "datetime", "time", "date", "ds")
-_LISTED = 20
+_LISTED, _BLANK = 20, frozenset(MISSING)
 _DATE = re.compile(
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?![.\d])|\d{4}-\d\d$|\d{8}T"  # in digits
     r"|(?:\d\d?[-. ]+)?(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[-., \d]+\d{4}"
@@ -44,7 +44,7 @@ class Header:
     def cells(self, source: str) -> list[Any]:
         """The first of a column's cells, but for the blank."""
         cells = self._file.first_cells.get(".".join(split_path(source)), ())
-        return [cell for cell in cells if cell is not None and not (isinstance(cell, str) and cell in MISSING)]
+        return [cell for cell in cells if cell is not None and not (isinstance(cell, str) and cell in _BLANK)]
 
     def others(self, used: Sequence[str | None]) -> list[str]:
         names = (

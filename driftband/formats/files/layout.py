@@ -11,6 +11,7 @@ from driftband.formats.files import conventions
 from driftband.formats.files.blocks import Format, Request, Role
 from driftband.formats.files.header import TIME_NAMES, Header, folded
 from driftband.formats.files.horizons import Wait, wait_for
+from driftband.schemas.limits import MAX_SERIES
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import ANY, KEY, TIMESTAMP, WHOLE, InputSettings, Side, alternatives, split_path
 
@@ -62,7 +63,7 @@ def side_layout(path: Path, file: Format, side: Side, settings: Settings) -> Lay
     return layout
 
 
-def table_layout(path: Path, file: Format, settings: Settings) -> Layout:
+def table_layout(path: Path, file: Format, settings: Settings, delay: int) -> Layout:
     """Predictions beside their labels, or else readings. Either section may map the row's fields."""
     predictions, labels = settings.predictions, settings.labels
     header = Header(path, file, predictions, labels)
@@ -90,6 +91,12 @@ def table_layout(path: Path, file: Format, settings: Settings) -> Layout:
     if labels.ts not in (None, TIMESTAMP, mapping.ts):
         label_ts = header.resolve(labels.ts, "labels.ts")
         request.roles.setdefault(split_path(label_ts), Role.TIME)
+    if delay == 1 and not (
+        label_ts or "horizon" in fields or fields.get("target_ts", []) not in ([], fields.get("ts"))
+    ):
+        conventions.check_no_wait_is_hidden(
+            header, [label, *chain(*fields.values()), *mapping.carry], request.mapping.ts
+        )
     return Layout(request._replace(comparable=set(map(split_path, alike))), fields, label, label_ts, numeric)
 
 
@@ -129,6 +136,8 @@ def _layout(header: Header, side: Side, mapping: InputSettings, values: Sequence
         found["value"] = present["value"] = header.numeric(used)
         if not found["value"]:
             raise header.lacks(values[0], f"{side}.value")
+        if len(found["value"]) > MAX_SERIES:
+            raise UserError(f"{header.path} has over {MAX_SERIES} series in a row; leave some out with {side}.ignore")
     found["value"] = found["value"] or values[0]
     for field in ("id", "target_ts"):
         if found.get(field) == field:  # mapping a field would make it required

@@ -118,7 +118,7 @@ def read_side(path: Path, side: Side, settings: Settings) -> Reader:
 def read_table(path: Path, settings: Settings, delay: int) -> Reader:
     """One table, in the order of processing. A table of readings gives only labels."""
     file = _open(path, settings, settings.labels if settings.labels.each else settings.predictions)
-    reader = Reader(path, file, table_layout(path, file, settings), delay)
+    reader = Reader(path, file, table_layout(path, file, settings, delay), delay)
     if reader.readings_only and delay != 1:
         raise UserError(f"{path} has readings and no predictions; set forecast.horizon in place of --delay")
     return reader
