@@ -72,7 +72,6 @@ def sample_results():
     labels = {"label": np.array([2.5, 0.0, 3.0]), "label_classes": objects(["2.5", None, "3"])}
     alert = {"alert_id": "a", "kind": "drift", "state": "firing", "severity": "page", "message": "Look."}
     return Results(
-        0,
         Totals(),
         [Intervals(center=np.array([1.4, 0.0, nan]), **shared)],
         [Outcomes(covered=np.array([False, True, True]), **labels, **shared)],

@@ -115,7 +115,7 @@ def test_a_password_over_tls(mechanism, secure, tmp_path, monkeypatch, capfd):
         assert pipeline.command("run", "--until-caught-up") == 0
     assert len(pipeline.read("intervals")) == len(pipeline.read("outcomes")) == 1
     assert PASSWORD not in "".join(capfd.readouterr())
-    stored = [path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    stored = [value for role in ("journal", "control") for value in pipeline.read(role, ".") if value]
     assert stored and not any(PASSWORD.encode() in content for content in stored)
 
 

@@ -50,8 +50,9 @@ class Pipeline:
     def existing_topics(self):
         return {name for name in self._producer.list_topics(timeout=10).topics if name.startswith(self.name)}
 
-    def read(self, name):
-        topic, values = self.topic(name), []
+    def read(self, name, mark="-"):
+        """With a dot for `mark`, one of the pipeline's own topics."""
+        topic, values = f"{self.name}{mark}{name}", []
         options = {"group.id": f"{self.name}-test", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         with closing(Consumer(self.client | options | {"enable.auto.commit": False})) as consumer:
             unread = set(consumer.list_topics(topic, timeout=10).topics[topic].partitions)
