@@ -62,7 +62,7 @@ def encoding(form, settings):
     )
     ts, level, status = NOW + np.arange(EVENTS) * 10**6, np.full(EVENTS, 0.9), np.zeros(EVENTS, np.int8)
     batch = Intervals(streams, ids, ts, value, level, lower, upper, center, status)
-    every, one = (Results(0, Totals(), [rows]) for rows in (batch, batch.take(slice(1))))
+    every, one = (Results(Totals(), [rows]) for rows in (batch, batch.take(slice(1))))
     encoder = Encoder(parse_settings(settings | {"output": {"format": form}}))
     report(f"out: {form}", lambda: list(encoder.encode(every)), lambda: list(encoder.encode(one)))
 

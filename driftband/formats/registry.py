@@ -75,7 +75,7 @@ class Registry:
 
         The subject decides rights and contexts, but a producer may have named its own by another rule.
         """
-        with contextlib.suppress(UnknownSchemaError, _ForbiddenError), _asking(f"for schema {schema_id} of {subject}"):
+        with contextlib.suppress(UnknownSchemaError, UserError), _asking(f"for schema {schema_id} of {subject}"):
             return self._in_best_form(schema_id, subject)
         with _asking(f"for schema {schema_id}"):
             return self._in_best_form(schema_id, None)

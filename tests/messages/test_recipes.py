@@ -24,7 +24,7 @@ def registry():
         yield server
 
 
-def codec(form, registry):
+def codec(form, url):
     """Functions from the page's JSON to a message, and from a message to its events."""
     if form == "arrow":
         return (
@@ -32,20 +32,20 @@ def codec(form, registry):
             lambda value: pa.ipc.open_stream(value).read_all().to_pylist(),
         )
     if form == "avro":
-        client, topic = SchemaRegistryClient({"url": registry.url}), SerializationContext("any", "value")
+        client, topic = SchemaRegistryClient({"url": url}), SerializationContext("any", "value")
         write = AvroSerializer(client, record_schema(stream="string", id="long", value="double"))
         return lambda text: write(json.loads(text), topic), lambda value: [AvroDeserializer(client)(value, topic)]
     return str.encode, json.loads if form == "json-array" else lambda value: [json.loads(value)]
 
 
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.partition("\n")[0])
-def test_recipe(section, kafka, registry, tmp_path):
+def test_recipe(section, kafka, request, tmp_path):
     settings, traffic = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
     table = tomllib.loads(settings)
     pipeline = Pipeline(kafka, tmp_path, settings, table.get("topics"))
-    if "registry" in table:
-        pipeline.set({"registry.url": registry.url})
-    write, read = codec(table.get("output", {}).get("format"), registry)
+    if url := "registry" in table and request.getfixturevalue("real_registry"):
+        pipeline.set({"registry.url": url})
+    write, read = codec(table.get("output", {}).get("format"), url)
     expected = {"intervals": [], "outcomes": [], "rejects": []}
     for line in traffic.splitlines():
         topic, direction, key, text = re.fullmatch(r"(\S+) +([<>]) (?:(\S+) \| )?(.*)", line).groups()
@@ -64,7 +64,7 @@ def test_recipe(section, kafka, registry, tmp_path):
 
 def test_run_waits_out_a_registry_outage(kafka, registry, tmp_path):
     pipeline = Pipeline(kafka, tmp_path, f'registry.url = "{registry.url}"\noutput.format = "avro"')
-    write, _ = codec("avro", registry)
+    write, _ = codec("avro", registry.url)
     for topic in ("predictions", "labels"):
         pipeline.produce(topic, [write('{"stream":"a","id":1,"value":2}')])
     answer, failures = registry.answer, {"schemas": 2, "subjects": 2}
