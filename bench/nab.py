@@ -1,69 +1,62 @@
-"""Alerts on the Numenta Anomaly Benchmark, with a last-value forecast.
+"""Alerts on the Numenta Anomaly Benchmark, scored by its standard profile. The readings go in with no model.
 
-uv run bench/nab.py DATA/nab [--plot FILE.png]; a plot needs `uv run --with matplotlib`.
+uv run python -m bench.nab DATA/nab [--sensitivity 1] [--plot FILE.png]; a plot needs `uv run --with matplotlib`.
 """
 
 import argparse
 import json
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from tests.monitors.fleet import alerts_of
+
+FALSE_ALARM, LEARNING_SHARE, MOST_LEARNING = 0.11, 0.15, 750
+
 
 def read_series(folder):
-    """Each file's readings, the forecast for each, and the windows that Numenta labelled."""
+    """Each file's name, times and readings, and the first and last rows of the windows that Numenta labelled."""
     for path, windows in json.loads((folder / "combined_windows.json").read_text()).items():
-        file = folder / Path(path).name
-        if file.exists():
-            table = pl.read_csv(file, schema={"timestamp": pl.Datetime("ms"), "value": pl.Float64})
-            table = table.sort("timestamp", maintain_order=True).select(
-                stream=pl.lit(file.stem),
-                ts=pl.col("timestamp").dt.epoch("ms"),
-                prediction=pl.col("value").shift(),
-                label="value",
-            )
-            yield file.stem, table[1:], np.array(windows, "datetime64[ms]").astype(np.int64).reshape(-1, 2)
+        if (file := folder / Path(path).name).exists():
+            table = pl.read_csv(file, schema={"timestamp": pl.Datetime("ns"), "value": pl.Float64})
+            times, readings = (column.to_numpy() for column in table.sort("timestamp", maintain_order=True))
+            rows = times.searchsorted(np.array(windows, "datetime64[ns]")).reshape(-1, 2)
+            yield file.stem, times.astype(np.int64), readings, rows
 
 
-def replay(table, sensitivity):
-    with tempfile.TemporaryDirectory() as scratch:
-        table.write_parquet(f"{scratch}/nab.parquet")
-        command = [sys.executable, "-m", "driftband", "replay", f"{scratch}/nab.parquet", "--out", scratch]
-        command += ["--set", f"alerts.false_alarms_per_million={sensitivity}"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return [json.loads(line) for line in Path(scratch, "alerts.jsonl").read_text().splitlines()]
+def detections(times, readings, sensitivity):
+    """The row of each incident. The benchmark has no silences to find, and leaves each file's start for learning."""
+    settings = {"kinds": ["anomaly", "drift", "coverage"], "anomaly_sensitivity": sensitivity}
+    alerts = alerts_of(readings, times=times, alerts=settings)
+    rows = np.unique(times.searchsorted([a.ts * 1_000_000 for a in alerts if a.state == "firing" and not a.escalates]))
+    return rows[rows >= min(int(LEARNING_SHARE * len(times)), MOST_LEARNING)]
 
 
-def incidents(alerts):
-    """Stream, kind, cause, start and end. A warning and the page that it became are one incident."""
-    found, open_now = [], {}
-    for alert in alerts:
-        key = alert["stream"], alert["kind"]
-        if alert["state"] == "firing" and key not in open_now:
-            open_now[key] = alert | {"end": None}
-            found.append(open_now[key])
-        elif alert["state"] == "resolved" and key in open_now:
-            open_now.pop(key)["end"] = alert["ts"]
-    return found
+def tally(rows, windows):
+    """The windows found, the alerts outside any, and the points: up to 2 a window, less for a late alert."""
+    outside, found, points = np.ones(len(rows), bool), 0, 0.0
+    costs = np.ones(len(rows))
+    for first, last in windows:
+        inside, width = (first <= rows) & (rows <= last), last - first
+        outside &= ~inside
+        costs = np.where(rows > last, np.tanh(2.5 * (rows - last) / width), costs)
+        if inside.any():
+            found += 1
+            points += 1 + np.tanh(2.5 * (last + 1 - rows[inside][0]) / (width + 1)) / np.tanh(2.5)
+    return found, outside.sum(), points - FALSE_ALARM * costs[outside].sum()
 
 
 def plot(series, found, file):
     import matplotlib.pyplot as plt
 
     _, grid = plt.subplots(-(-len(series) // 2), 2, figsize=(20, len(series)), layout="constrained")
-    for axes, (name, table, windows) in zip(grid.flat, series, strict=False):
-        axes.plot(table["ts"], table["label"], color="black", linewidth=0.4)
+    for axes, (name, _, readings, windows), rows in zip(grid.flat, series, found, strict=False):
+        axes.plot(readings, color="black", linewidth=0.4)
+        axes.plot(rows, readings[rows], "o", color="red")
         axes.set(title=name, xticks=[])
-        for start, end in windows:
-            axes.axvspan(start, end, color="gold", alpha=0.3)
-        for incident in (incident for incident in found if incident["stream"] == name):
-            color = {"drift": "red", "coverage": "blue", "labels": "green"}[incident["kind"]]
-            axes.axvline(incident["ts"], color=color)
-            axes.axvspan(incident["ts"], incident["end"] or table["ts"][-1], ymin=0.93, color=color)
+        for first, last in windows:
+            axes.axvspan(first, last, color="gold", alpha=0.3)
     plt.savefig(file, dpi=90)
 
 
@@ -71,21 +64,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--plot", type=Path)
-    parser.add_argument("--sensitivity", type=float, default=1.0, help="false alarms per million labels")
+    parser.add_argument("--sensitivity", type=float, default=1.0, help="alerts.anomaly_sensitivity")
     arguments = parser.parse_args()
     series = list(read_series(arguments.folder))
-    found = incidents(replay(pl.concat(table for _, table, _ in series), arguments.sensitivity))
-    print("| Series | Labels | Windows | With an alert | Alerts outside |\n| --- | --- | --- | --- | --- |")
-    totals, covered = np.zeros(4, int), 0
-    for name, table, windows in series:
-        times = np.array([incident["ts"] for incident in found if incident["stream"] == name])
-        inside = (windows[:, :1] <= times) & (times <= windows[:, 1:])
-        row = [len(table), len(windows), inside.any(axis=1).sum(), (~inside.any(axis=0)).sum()]
-        covered += sum(table["ts"].is_between(start, end).sum() for start, end in windows.tolist())
-        totals += row
-        print(f"| {name} | {' | '.join(map(str, row))} |")
-    print(f"| All | {' | '.join(map(str, totals))} |")
-    print(f"\n{len(found)} incidents; the windows hold {covered / totals[0]:.0%} of the labels.")
+    found = [detections(times, readings, arguments.sensitivity) for _, times, readings, _ in series]
+    table = [
+        (name, len(readings), len(windows), *tally(rows, windows))
+        for (name, _, readings, windows), rows in zip(series, found, strict=True)
+    ]
+    totals = [sum(column) for column in list(zip(*table, strict=True))[1:]]
+    print("| Series | Readings | Windows | With an alert | Alerts outside |\n| --- | --- | --- | --- | --- |")
+    for row in [*table, ("All", *totals)]:
+        print(f"| {' | '.join(map(str, row[:-1]))} |")
+    print(f"\nScore: {50 * totals[-1] / totals[1]:.1f}")
     if arguments.plot:
         plot(series, found, arguments.plot)
 

@@ -15,8 +15,12 @@ COMMANDS = {
     "tune": "compare methods and steps on a file",
     "check": "sample the input topics and show how they parse and join",
     "status": "show a running pipeline's streams, worst first",
+    "silence": "tell nobody of some streams' alerts for a while",
+    "ack": "accept what some streams are doing as normal, and resolve their alerts",
+    "reset": "forget what was learnt of some streams, as after replacing a sensor",
     "schema": "print the schema of an event or of the settings",
 }
+_MODULES = dict.fromkeys(("silence", "ack", "reset"), "commands")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:
-            module = importlib.import_module(f"driftband.cli.{name}")
+            module = importlib.import_module(f"driftband.cli.{_MODULES.get(name, name)}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute, words=words)
     arguments = parser.parse_args(words)

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -63,6 +64,7 @@ def _lines(overview: dict[str, Any], url: str) -> list[str]:
         f"{books['predictions_waiting']:,} waiting; {books['labels']:,} labels; {rejected:,} rejected",
         *(f"coverage {t['covered'] / t['judged']:.1%} at level {t['level']:g}" for t in overview["levels"]),
         f"open alerts: {', '.join(alerts) or 'none'}",
+        *(f"silenced until {_moment(until)}: {pattern}" for pattern, until in overview.get("silences", {}).items()),
         "",
         *_table(streams),
     ]
@@ -71,6 +73,10 @@ def _lines(overview: dict[str, Any], url: str) -> list[str]:
     if messages := [f"{row['stream']}: {alert['message']}" for row in streams for alert in row["open"]]:
         lines += ["", *messages]
     return lines
+
+
+def _moment(ms: int) -> str:
+    return f"{datetime.fromtimestamp(ms / 1_000, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _table(streams: list[dict[str, Any]]) -> list[str]:

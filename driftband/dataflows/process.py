@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 from driftband.dataflows.inbox import Inbox
+from driftband.dataflows.kafka.commands import CommandReader
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.reader import Chunk, InputLost
 from driftband.dataflows.kafka.topics import Layout
@@ -147,6 +148,7 @@ class Process:
         worker = Worker(kafka, self._writer or Writer(kafka, plan.claim, self._number), self._number, self._count)
         worker.recover(plan.recovery, plan.positions, kafka.settings)
         self._service.adopt(worker.processor)
+        self._commands = CommandReader(kafka.clients, kafka.commands, worker.processor.next_command)
         self._layouts = {t: Layout(plan.positions[t].id, len(plan.positions[t].offsets)) for t in sides}
         self._inbox, self._bounded = Inbox(sides, plan.positions, self._count), plan.ends is not None
         self._inbox.add(self._early)
@@ -165,9 +167,12 @@ class Process:
             has_rows = any(len(chunk.events) or chunk.rejects for chunk in chunks) or worker.merge.has_due(watermark)
             overdue = sum(chunk.size for chunk in self._taken) > _UNJOURNALLED_BYTES or (ended and self._taken)
             if has_rows or overdue or now >= self._next_tick:
-                entry, results = worker.commit(self._taken, watermark, self._read_clock(watermark == FOREVER))
+                clock = self._read_clock(watermark == FOREVER)
+                entry, results = worker.commit(self._taken, watermark, clock, self._commands)
                 self._source.advance(self._number, entry.offsets)
                 self._observe(results)
+                if clock.live:
+                    self._service.on_live()
                 self._taken, self._next_tick = [], now + _TICK_SECONDS * 0.8
                 self._last_rows = now if has_rows else self._last_rows
             if not ended and now >= self._next_check:
@@ -178,6 +183,7 @@ class Process:
                 break
         if ended:
             self._store(worker, final=True)
+            self._commands.close()
             self._source.close([(t, *at) for t, p in worker.positions.items() for at in enumerate(p.offsets)])
         elif self._bounded and watermark == FOREVER:
             self._stopping = self._stopping or Stop.DONE

@@ -42,7 +42,7 @@ def replay(
     readers: Sequence[Reader], settings: Settings, out: Path, progress: Callable[[float], None] = lambda _: None
 ) -> tuple[Summary, StreamProcessor]:
     """Replay one table, or a file of labels and a file of predictions, in that order."""
-    processor, samples, last_ts = StreamProcessor(settings), Samples(), NO_TIME
+    processor, samples, last_ts = StreamProcessor(settings, replaying=True), Samples(), NO_TIME
     for header, piece in load_calibration(settings.state.warm_start):
         processor.restore(piece, header)
     recording = Recording(out)

@@ -159,6 +159,7 @@ def _from_manifests(
 ) -> None:
     for manifest in manifests:
         load(kafka, manifest, processor, merge, worker, workers)
+    processor.restore_commands([manifest.header for manifest in manifests])
     for manifest in manifests[worker::workers]:
         processor.add_totals(manifest.header)
 

@@ -31,7 +31,7 @@ class Summary:
         self._totals = results.totals
         self._intervals += sum(map(len, results.intervals))
         self._count_rejects(results.rejects)
-        self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")
+        self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing" and not alert.escalates)
         for outcomes in results.outcomes:
             self._count(outcomes)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from driftband.dataflows.kafka.commands import CommandReader
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.control import Manifest
 from driftband.dataflows.kafka.journal import Entry, Offsets, read_entries
@@ -80,11 +81,14 @@ class Worker:
             self._load(settings)
             self.store(whole=True)
 
-    def commit(self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None) -> tuple[Entry, Results]:
+    def commit(
+        self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None, commands: CommandReader | None = None
+    ) -> tuple[Entry, Results]:
+        told = commands.read() if commands else ([], self.processor.next_command)
         ends = {(chunk.topic, chunk.partition): chunk.end for chunk in chunks}
         offsets = [(*place, end) for place, end in sorted(ends.items())]
         messages = sum(chunk.messages for chunk in chunks)
-        entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock)
+        entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *told)
         return entry, self._publish(entry, chunks)
 
     def snapshot_is_due(self) -> bool:
@@ -190,7 +194,11 @@ class Worker:
         self.processor.unreadable += len(rejects)
         partitions = sum(len(position.offsets) for position in self.positions.values())
         events, in_order = self.merge.release(entry.watermark, ROWS_HELD + _ROWS_HELD_A_PARTITION * partitions)
+        obeyed = [self.processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
+        self.processor.next_command = entry.next_command
         results = self.processor.process(events, entry.clock, in_order)
+        results.alerts[:0] = [alert for each in obeyed for alert in each.alerts]
+        results.rejects[:0] = [reject for each in obeyed for reject in each.rejects]
         results.rejects += rejects
         self.positions, self._entry = moved(self.positions, entry.offsets), entry.number
         self._work += time.monotonic() - started + _SECONDS_A_MESSAGE * (entry.messages + len(rejects) * 10)

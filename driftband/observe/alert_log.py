@@ -27,7 +27,7 @@ class AlertLog:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}
         self._resolved: deque[str] = deque()
-        self._open: Counter[tuple[str, str]] = Counter()
+        self._open: Counter[tuple[str, str]] = Counter()  # a warning and its page count once, as a page
         self._changes = 0
         self._lock = threading.Lock()
 
@@ -37,9 +37,9 @@ class AlertLog:
                 self._changes += 1
                 before = self._entries.pop(alert.alert_id, None)
                 if before and before.resolved_ts is None:
-                    self._open[before.alert.kind, before.alert.severity] -= 1
+                    self._count(before.alert, -1)
                 if alert.state == "firing":
-                    self._open[alert.kind, alert.severity] += 1
+                    self._count(alert, 1)
                     self._entries[alert.alert_id] = Entry(self._changes, alert, None)
                 else:
                     fired = before.alert if before else alert
@@ -47,6 +47,11 @@ class AlertLog:
                     self._resolved.append(alert.alert_id)
             while len(self._resolved) > _RESOLVED_KEPT:
                 self._entries.pop(self._resolved.popleft(), None)
+
+    def _count(self, alert: Alert, change: int) -> None:
+        self._open[alert.kind, alert.severity] += change
+        if alert.escalates:
+            self._open[alert.kind, "warning"] -= change
 
     def entries(self, after: int = 0) -> list[Entry]:
         """Those that changed since change number `after`, oldest first."""

@@ -46,12 +46,19 @@ def worst_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: (-row["concern"], row["stream"]))
 
 
+def _incidents(entries: list[Entry]) -> list[Entry]:
+    """Without the warnings that grew into pages."""
+    escalated = {entry.alert.escalates for entry in entries}
+    return [entry for entry in entries if entry.alert.alert_id not in escalated]
+
+
 def _weight(entries: list[Entry]) -> float:
     severest = max((_OPEN[e.alert.severity] for e in entries if e.resolved_ts is None), default=0)
-    return severest + _PAST_ALERT * min(len(entries), _MOST_PAST_ALERTS)
+    return severest + _PAST_ALERT * min(len(_incidents(entries)), _MOST_PAST_ALERTS)
 
 
 def _completed(row: dict[str, Any], entries: list[Entry]) -> dict[str, Any]:
+    entries = _incidents(entries)
     return row | {
         "coverage": row["covered"] / row["judged"] if row["judged"] else None,
         "match_rate": row["matched"] / row["predictions"] if row["predictions"] else None,

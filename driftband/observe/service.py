@@ -25,7 +25,7 @@ class Service:
         self._settings, self._peers = settings, Peers(settings, hosts, process)
         self._own = Process(settings, process, len(hosts))
         self._incidents = incidents
-        self._notifies = bool(settings.notify.alertmanager or settings.notify.webhook)
+        self._notifies = settings.notify.has_receiver
         if self._notifies and len(set(self._peers.hosts)) > 1 and is_loopback(settings.http.host):
             raise UserError(
                 "process 0 delivers the alerts of all machines, so it must reach them: "
@@ -64,6 +64,10 @@ class Service:
 
     def on_input(self, lag: int) -> None:
         self._own.counters.on_input(lag)
+
+    def on_live(self) -> None:
+        """The batch last observed reached the end of the input."""
+        self._own.counters.on_live()
 
     def on_wait(self, what: str) -> None:
         self._own.counters.on_wait(what)

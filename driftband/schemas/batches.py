@@ -118,6 +118,7 @@ class Outcomes(_Named):
     status: np.ndarray  # int8 Status of the interval
     classes: Texts | None = None  # list[str]: the published set
     label_classes: Texts | None = None  # str or list[str]
+    p_value: np.ndarray | None = None  # float64; NaN while the series has too few errors
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None

@@ -191,3 +191,4 @@ class Outcome(_Output):
 
     label: float | str | list[str]
     covered: bool
+    p_value: float | None = Field(None, description="The share of the series' usual errors that lie as far out.")

@@ -10,7 +10,7 @@ class Alert(BaseModel):
 
     alert_id: str = Field(description="Shared by an incident's `firing` and `resolved` events.")
     stream: str
-    kind: Literal["coverage", "drift", "labels"]
+    kind: Literal["coverage", "drift", "labels", "anomaly"]
     state: Literal["firing", "resolved"]
     ts: int = Field(description="Epoch milliseconds of the event that decided it.")
     severity: Literal["warning", "page"]
@@ -20,6 +20,8 @@ class Alert(BaseModel):
     figures: dict[str, float] = Field(default_factory=dict, description="The numbers behind the message.")
     model: str | None = None
     horizon: int | float | str | None = None
+    tags: dict[str, str] | None = Field(None, description="Those of the stream's pattern in the settings.")
+    escalates: str | None = Field(None, description="On a page, the `alert_id` of the warning that it grew from.")
 
 
 class Reject(BaseModel):

@@ -37,17 +37,27 @@ def name_of(slot):
     return str(slot), None, None
 
 
-def watcher(series=1, levels=(0.9,), snapshot=None, **settings):
-    monitors = SeriesMonitors(AlertSettings(**settings), levels, snapshot)
-    if snapshot is None:
-        monitors.open(np.arange(series))
+def watcher(series=1, levels=(0.9,), snapshot=None, of_classes=False, **settings):
+    monitors = SeriesMonitors(AlertSettings(**settings), levels, of_classes)
+    monitors.open(slots := np.arange(len(snapshot["drifts"]) if snapshot else series))
+    if snapshot:
+        monitors.restore(slots, snapshot)
     return monitors
+
+
+def stored(monitors, series=1):
+    return monitors.snapshot(np.arange(series))
+
+
+def observe(monitors, slots, ts, rows):
+    """The alerts and the p-values, for labels that are all different and ordinary."""
+    return monitors.observe(slots, ts, np.arange(len(ts)), np.zeros(len(ts), np.int8), rows, name_of)
 
 
 def feed(monitors, rows, first=0, gap=SECOND, slot=0):
     """Label number `first` comes at `START + first * gap`."""
     times = START + gap * np.arange(first, first + len(rows))
-    return monitors.observe(np.full(len(rows), slot, np.int32), times, rows, name_of)
+    return observe(monitors, np.full(len(rows), slot, np.int32), times, rows)[0]
 
 
 def position(alert, gap=SECOND):

@@ -3,7 +3,7 @@ import pytest
 
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
-from tests.monitors.feed import feed, firing, judged, position, watcher
+from tests.monitors.feed import feed, firing, judged, position, stored, watcher
 
 
 def misses(*stretches, seed=0):
@@ -41,7 +41,7 @@ def test_hovering_a_restart_and_a_second_incident_fire_and_resolve_once_each():
     monitors = watcher(kinds=["coverage"])
     alerts = feed(monitors, labels.take(slice(30_000)))
     assert len(alerts) == 1
-    alerts += feed(watcher(snapshot=monitors.snapshot()), labels.take(slice(30_000, None)), first=30_000)
+    alerts += feed(watcher(snapshot=stored(monitors)), labels.take(slice(30_000, None)), first=30_000)
     assert [alert.state for alert in alerts] == ["firing", "resolved"] * 2
     assert alerts[0].alert_id == alerts[1].alert_id != alerts[2].alert_id == alerts[3].alert_id
 
@@ -72,9 +72,9 @@ def test_the_models_own_band_is_held_to_its_own_level():
 def test_an_added_level_keeps_the_alerts_and_a_removed_one_resolves():
     monitors = watcher()
     (alert,) = feed(monitors, rows(np.ones(500)))
-    monitors = watcher(levels=(0.5, 0.9), snapshot=monitors.snapshot())
+    monitors = watcher(levels=(0.5, 0.9), snapshot=stored(monitors))
     assert [new.figures["level"] for new in feed(monitors, rows(np.ones(500), levels=2), first=500)] == [0.5]
-    monitors = watcher(levels=(0.5,), snapshot=monitors.snapshot())
+    monitors = watcher(levels=(0.5,), snapshot=stored(monitors))
     endings = feed(monitors, rows(np.ones(10)), first=1000)
     assert [(ending.state, ending.alert_id) for ending in endings] == [("resolved", alert.alert_id)]
     assert len(firing(monitors.open_alerts())) == 1

@@ -3,6 +3,7 @@ import pytest
 from pydantic import ValidationError
 
 from driftband.operators.monitors import LabelMonitor
+from driftband.operators.monitors.incidents import EVICTED
 from driftband.schemas.batches import Clock
 from driftband.schemas.settings.alerts import AlertSettings
 from tests.monitors.feed import DAY, HOUR, SECOND, START, firing, position
@@ -15,8 +16,15 @@ MARKET = [
 
 
 def watcher(streams=1, **settings):
-    monitor = LabelMonitor(AlertSettings(**settings))
+    monitor = LabelMonitor([AlertSettings(**settings)], [False])
     monitor.open(np.arange(streams))
+    return monitor
+
+
+def restarted(old, streams=1, **settings):
+    monitor, slots = watcher(streams, **settings), np.arange(streams)
+    monitor.set_clock(old.clock())
+    monitor.restore(slots, old.snapshot(slots), old.clock())
     return monitor
 
 
@@ -103,7 +111,9 @@ def test_a_backlog_and_a_restart_are_not_silence():
     replay(monitor, steady(0, 100), Clock(START + DAY, False))
     assert not tick(monitor, range(86_400, 90_000, 10), live=False)
     assert not tick(monitor, range(90_000, 90_010))
-    monitor = LabelMonitor(AlertSettings(), monitor.snapshot())
+    monitor = restarted(
+        monitor,
+    )
     assert not tick(monitor, [200_000], resumed=True)
     (alert,) = tick(monitor, range(200_001, 200_100))
     assert position(alert) == 200_021
@@ -112,7 +122,7 @@ def test_a_backlog_and_a_restart_are_not_silence():
 def test_an_alert_keeps_its_id_across_a_restart_with_other_settings():
     monitor = watcher()
     (alert,) = replay(monitor, records(np.arange(200), np.arange(1, 100)))
-    monitor = LabelMonitor(AlertSettings(min_silence="45s"), monitor.snapshot())
+    monitor = restarted(monitor, min_silence="45s")
     assert monitor.open_alerts() == [alert]
     assert [(a.state, a.alert_id) for a in replay(monitor, steady(200, 300))] == [("resolved", alert.alert_id)]
 
@@ -120,7 +130,7 @@ def test_an_alert_keeps_its_id_across_a_restart_with_other_settings():
 def test_switching_the_kind_off_resolves_and_stays_quiet():
     monitor = watcher()
     replay(monitor, records(np.arange(200), np.arange(1, 100)))
-    monitor = LabelMonitor(AlertSettings(kinds=["drift"]), monitor.snapshot())
+    monitor = restarted(monitor, kinds=["drift"])
     assert [alert.state for alert in tick(monitor, range(200, 2000, 10))] == ["resolved"]
 
 
@@ -237,7 +247,7 @@ def test_streams_seen_once_are_quiet_unless_a_longest_silence_is_set():
 def test_eviction_resolves_and_frees_the_slot():
     monitor = watcher()
     (alert,) = replay(monitor, records(np.arange(200), np.arange(1, 100)))
-    (ending,) = monitor.close(np.array([0]), START + DAY)
+    (ending,) = monitor.close(np.array([0]), START + DAY, EVICTED)
     assert (ending.state, ending.alert_id) == ("resolved", alert.alert_id)
     assert not tick(monitor, range(0, 10_000, 100))
     assert not monitor.open_alerts()
@@ -252,7 +262,7 @@ def test_batches_and_restarts_change_nothing():
     monitor, pieces = watcher(3), []
     for cut in np.array_split(np.arange(len(ts)), 97):
         pieces += replay(monitor, [column[cut] for column in rows])
-        monitor = LabelMonitor(AlertSettings(), monitor.snapshot())
+        monitor = restarted(monitor, 3)
     assert pieces == whole != []
 
 

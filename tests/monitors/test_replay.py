@@ -32,6 +32,7 @@ def test_each_broken_stream_gets_its_own_kind_and_the_healthy_one_none(tmp_path)
     subprocess.run(command, check=True, capture_output=True)
     alerts = map(json.loads, (tmp_path / "out/alerts.jsonl").read_text().splitlines())
     assert {(alert["stream"], alert["kind"], alert["cause"], alert["state"]) for alert in alerts} == {
+        ("noisier", "anomaly", "spike", "firing"),
         ("noisier", "drift", "grew", "firing"),
         ("overconfident", "coverage", "band", "firing"),
         ("unlabelled", "labels", "stopped", "firing"),
@@ -47,8 +48,7 @@ def test_the_settings_in_the_manual_load():
 
 
 def test_the_manual_gives_the_true_figures_for_the_public_anomalies(public_data):
-    command = [sys.executable, ROOT / "bench/nab.py", public_data / "nab"]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    command = [sys.executable, "-m", "bench.nab", public_data / "nab"]
+    output = subprocess.run(command, check=True, capture_output=True, text=True, cwd=ROOT).stdout
     (totals,) = re.findall(r"\| All \| \d+ \| (\d+) \| (\d+) \| (\d+) \|", output)
-    windows, found, outside = map(int, totals)
-    assert f"| 1 (default) | {found} ({found / windows:.0%}) | {outside} |" in PAGE
+    assert f"| 1 (default) | {output.split()[-1]} | {totals[1]} | {totals[2]} |" in PAGE

@@ -12,7 +12,7 @@ from driftband.operators.monitors import LabelMonitor
 from driftband.operators.monitors.quiet import ActiveTime
 from driftband.schemas.batches import Clock
 from driftband.schemas.settings.alerts import AlertSettings
-from tests.monitors.feed import DAY, SECOND, START, feed, judged, position, watcher
+from tests.monitors.feed import DAY, SECOND, START, feed, judged, position, stored, watcher
 from tests.monitors.streams import HEALTHY
 
 EDGES = [base * 2**octave for octave in range(12) for base in (1, 1.5)][:23]
@@ -33,7 +33,7 @@ def test_scores_are_normal_quantiles_of_middle_ranks(kind):
     errors = HEALTHY[kind](np.random.default_rng(0), 3000)
     monitors = watcher()
     feed(monitors, judged(errors))
-    usual = monitors.snapshot()["references"][0]
+    usual = stored(monitors)["references"][0]
     learnt = errors[: usual["seen"]]
     weights = np.exp(-np.arange(len(learnt))[::-1] / 4096)
     counts = np.bincount([naive_bin(usual, error) for error in learnt], weights, 47)
@@ -47,7 +47,7 @@ def test_dependence_is_the_long_run_variance_of_an_autoregression(carry):
     errors = np.convolve(np.random.default_rng(1).normal(size=20_000), carry ** np.arange(100), "valid")
     monitors = watcher()
     feed(monitors, judged(errors))
-    measured = monitors.snapshot()["references"][0]["dependence"]
+    measured = stored(monitors)["references"][0]["dependence"]
     assert measured == pytest.approx((1 + carry) / (1 - carry), rel=0.2)
 
 
@@ -57,7 +57,7 @@ def test_drift_evidence_is_the_best_run_of_likelihood_ratios():
     monitors, ratios, peak = watcher(), [], 0.0
     feed(monitors, judged(errors[:15]))
     for row in range(15, len(errors)):
-        usual = monitors.snapshot()["references"][0]
+        usual = stored(monitors)["references"][0]
         feed(monitors, judged(errors[row : row + 1]), first=row)
         if usual["seen"] >= 64:
             score = usual["scores"][naive_bin(usual, errors[row])] / 32
@@ -65,7 +65,7 @@ def test_drift_evidence_is_the_best_run_of_likelihood_ratios():
             odds = [law.pdf(score) / NormalDist().pdf(score) for law in changed]
             ratios.append(np.log(odds) / usual["dependence"])
             expected = [best_run(column[-150:].tolist()) for column in np.array(ratios).T]
-            assert monitors.snapshot()["drifts"][0]["evidence"] == pytest.approx(expected, abs=1e-3)
+            assert stored(monitors)["drifts"][0]["evidence"] == pytest.approx(expected, abs=1e-3)
             peak = max(peak, *expected)
     assert peak > 3
 
@@ -78,7 +78,7 @@ def test_coverage_evidence_is_the_best_run_of_likelihood_ratios():
         odds = factor * tolerated / (1 - tolerated)
         rate = odds / (1 + odds)
         ratios = [math.log(rate / tolerated if miss else (1 - rate) / (1 - tolerated)) for miss in missed]
-        evidence = monitors.snapshot()["coverages"][0, 0]["evidence"][test]
+        evidence = stored(monitors)["coverages"][0, 0]["evidence"][test]
         assert evidence == pytest.approx(best_run(ratios) / delay, abs=1e-4)
         assert evidence > 0
 
@@ -87,7 +87,7 @@ def test_coverage_evidence_is_the_best_run_of_likelihood_ratios():
 def test_silence_fires_at_the_limit_that_the_gaps_give(unevenness):
     gaps = 100 * np.random.default_rng(4).gamma(unevenness**-2, unevenness**2, 60)
     ts = START + (np.cumsum(gaps) * SECOND).astype(np.int64)
-    monitor, nothing = LabelMonitor(AlertSettings()), np.empty(0, np.int32)
+    monitor, nothing = LabelMonitor([AlertSettings()], [False]), np.empty(0, np.int32)
     monitor.open(np.arange(1))
     monitor.observe(np.zeros(60, np.int32), ts, np.zeros(60, bool), np.ones(60, bool), None, str)
     ticks = (Clock(START + second * SECOND, True) for second in range(10_000))

@@ -79,7 +79,7 @@ def stream_stats(names, covered=90):
 class FixedStreams:
     def __init__(self, names=(), alerts=(), **totals):
         self.stream_stats, self.open_alerts = lambda: stream_stats(names), lambda: list(alerts)
-        self.totals = lambda: Totals(**totals)
+        self.totals, self.silences = lambda: Totals(**totals), {}
 
 
 class IncidentFile:
@@ -159,6 +159,7 @@ class _Accept(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
+        self.wfile.write(b"ok")  # as Slack answers
 
     def do_GET(self):
         self.send_response(200)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import LOST, Clients, raise_if_lasting
+from driftband.dataflows.kafka.commands import commands_topic
 from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.topics import Topics
 from driftband.errors import UserError
@@ -29,13 +30,15 @@ class Connection:
         self.journal, self.control, self.snapshots = (
             f"{settings.name}.{role}" for role in ("journal", "control", "snapshots")
         )
+        self.commands = commands_topic(settings)
         self.topics.require(settings.input_sides())
         self.topics.create(settings.topics.outputs.values())
         self.topics.create([self.journal], 1, _JOURNAL, _SEGMENTS)
+        self.topics.create([self.commands], 1, {"cleanup.policy": "delete"})
         self.topics.create([self.control], 1, _COMPACTED, _SEGMENTS)
         self.topics.create([self.snapshots], _SNAPSHOT_PARTITIONS, _COMPACTED, _SEGMENTS)
         written = [*settings.topics.outputs.values(), self.journal, self.control, self.snapshots]
-        self.topics.layouts(written)  # which waits until the new ones are known
+        self.topics.layouts([*written, self.commands])  # which waits until the new ones are known
         configs = self.topics.configs([*written, *settings.input_sides()])
         self._check(configs)
         largest = min(int(settings.kafka.client.get("message.max.bytes", _USUAL_MESSAGE_BYTES)), _USUAL_MESSAGE_BYTES)

@@ -12,6 +12,7 @@ from confluent_kafka import TopicPartition
 
 from driftband.dataflows.kafka.connection import Connection
 from driftband.schemas.batches import Clock
+from driftband.schemas.commands import Command
 
 Offsets = list[tuple[str, int, int]]  # a topic, a partition, and its next offset
 
@@ -24,6 +25,8 @@ class Entry(msgspec.Struct):
     messages: int  # in those ranges, of all workers' streams
     watermark: int
     clock: Clock | None
+    commands: list[Command] = []  # obeyed before the batch
+    next_command: int = 0  # the offset after them
 
 
 _decode = msgspec.json.Decoder(Entry).decode

@@ -36,6 +36,8 @@ def fields(batch: Intervals | Outcomes) -> tuple[dict[str, Any], dict[str, np.nd
     found["status"] = _statuses()[batch.status]
     if isinstance(batch, Outcomes):
         found |= {"label": _labels(batch), "covered": batch.covered}
+        if batch.p_value is not None:
+            found["p_value"], omitted["p_value"] = batch.p_value, np.isnan(batch.p_value)
     for name in ("classes", "model", "horizon", "carried"):
         if (column := getattr(batch, name)) is not None:
             found[name], omitted[name] = column, ~given(column)

@@ -18,7 +18,7 @@ METRICS = {
     "streams": "Streams in memory.",
     "streams_evicted_total": "Streams evicted as idle.",
     "alerts_fired_total": "Alerts fired, by `kind` and `severity`.",
-    "open_alerts": "Alerts now firing, by `kind` and `severity`.",
+    "open_alerts": "Alerts now firing, by `kind` and `severity`. A page replaces its warning.",
     "lag_messages": "Input messages not yet read.",
     "snapshots_total": "Snapshots taken.",
     "snapshot_seconds_total": "Time spent on snapshots.",

@@ -10,7 +10,7 @@ from driftband.observe.live.vitals import condition
 from driftband.observe.ranking import worst_first
 
 # A probe must get its answer even when a peer hangs.
-_TIMEOUT_SECONDS = {"vitals": 3, "news": 5, "stream": 20, "streams": 20}
+_TIMEOUT_SECONDS = {"vitals": 3, "news": 5, "latest": 20, "stream": 20, "streams": 20}
 
 
 class Pipeline:
@@ -54,6 +54,7 @@ class Pipeline:
             "books": dict(books),
             "levels": [{"level": level, **levels[level]} for level in sorted(levels)],
             "open_alerts": [(*key, count) for key, count in open_alerts.items()],
+            "silences": vitals[0]["silences"],
             "stream_count": sum(table["stream_count"] for table in tables),
             "streams": worst_first([row for table in tables for row in table["streams"]])[:limit],
         }

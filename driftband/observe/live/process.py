@@ -1,6 +1,7 @@
 """What one process knows. Every answer is ready for JSON, because a peer may be the one asking."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -21,13 +22,15 @@ _ALERTS_A_STREAM = 200
 class Streams(Protocol):
     """What those who watch a worker's streams may ask of them."""
 
+    silences: dict[str, int]
+
     def totals(self) -> Totals: ...
     def stream_stats(self) -> StreamStats: ...
     def open_alerts(self) -> list[Alert]: ...
 
 
 class Process:
-    QUESTIONS = ("vitals", "streams", "stream", "news")
+    QUESTIONS = ("vitals", "streams", "stream", "news", "latest")
 
     def __init__(self, settings: Settings, number: int, processes: int) -> None:
         self.counters = Vitals(settings)
@@ -56,6 +59,7 @@ class Process:
         return self.counters.read() | {
             "process": self._number,
             "open_alerts": self._alerts.open_counts(),
+            "silences": self.silences(),
             "streams": self._ranked(len(chosen), lambda name: name in chosen)["streams"] if chosen else [],
         }
 
@@ -69,13 +73,27 @@ class Process:
         return {"series": series, "alerts": [entry.plain() for entry in alerts[-_ALERTS_A_STREAM:]]}
 
     def news(self, after: str) -> dict[str, Any]:
+        # Read first, so that it vouches for no more than these alerts.
+        caught_up = self.counters.caught_up
         entries = self._alerts.entries(int(after))
         batch = entries[:_NEWS_AT_ONCE]
         return {
             "alerts": [entry.plain() for entry in batch],
             "change": batch[-1].change if batch else int(after),
             "complete": len(batch) == len(entries) and self.counters.read()["turning"],
+            "caught_up": caught_up,
         }
+
+    def latest(self) -> dict[str, int]:
+        """The time, in epoch milliseconds, of each stream that has an open alert."""
+        firing = {entry.alert.stream for entry in self._alerts.entries() if entry.resolved_ts is None}
+        rows = self._ranked(len(firing), firing.__contains__)["streams"]
+        return {row["stream"]: row["last_ts"] or 0 for row in rows}
+
+    def silences(self) -> dict[str, int]:
+        """Each pattern's end, in epoch milliseconds. Every worker has them all."""
+        silences = self._streams.silences if self._streams else {}
+        return {pattern: until for pattern, until in silences.items() if until > 1_000 * time.time()}
 
     def _ranked(self, limit: int, wanted: Callable[[str], bool] | None) -> dict[str, Any]:
         if (streams := self._streams) is None:

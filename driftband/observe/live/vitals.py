@@ -1,5 +1,6 @@
 """One process's counters and pulse."""
 
+import math
 import resource
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from driftband.schemas.settings import Settings
 
 _READY_WITHIN_SECONDS = 30
 _WAITING_WITHIN_SECONDS = 20
+_CAUGHT_UP_WITHIN_SECONDS = 2
 
 
 class Vitals:
@@ -29,6 +31,7 @@ class Vitals:
         self._fired: Counter[tuple[str, str]] = Counter()
         self._stalled_after = settings.http.stalled_after.total_seconds()
         self._began = time.monotonic()
+        self._live_at = -math.inf
         self._turned: float | None = None
         self._waiting: tuple[str, float] | None = None
 
@@ -49,6 +52,14 @@ class Vitals:
 
     def on_input(self, lag: int) -> None:
         self._lag, self._waiting = lag, None
+
+    @property
+    def caught_up(self) -> bool:
+        """Lately, since a busy pipeline is at the end of its input only now and then."""
+        return self._lag is None or time.monotonic() - self._live_at < _CAUGHT_UP_WITHIN_SECONDS
+
+    def on_live(self) -> None:
+        self._live_at = time.monotonic()
 
     def on_wait(self, what: str) -> None:
         """Time spent waiting does not count towards a stall."""

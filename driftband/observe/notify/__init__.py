@@ -10,7 +10,8 @@ import orjson
 from driftband.observe.live.peers import Unreachable
 from driftband.observe.live.pipeline import Pipeline
 from driftband.observe.notify.incidents import Incidents
-from driftband.observe.notify.targets import Alertmanager, Target, Webhook
+from driftband.observe.notify.targets import targets
+from driftband.observe.notify.triage import Triage
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,10 +27,7 @@ class IncidentStore(Protocol):
 class Notifier:
     def __init__(self, settings: Settings, pipeline: Pipeline, view_url: str, store: IncidentStore) -> None:
         self._settings, self._pipeline = settings, pipeline
-        self._targets: list[Target] = [
-            *(Alertmanager(url.get_secret_value(), settings, view_url) for url in settings.notify.alertmanager),
-            *(Webhook(url.get_secret_value(), settings, view_url) for url in settings.notify.webhook),
-        ]
+        self._targets = targets(settings, view_url)
         self._incident_store = store
         self._stored: Any = None
         try:
@@ -37,6 +35,8 @@ class Notifier:
         except (OSError, ValueError, TypeError, KeyError):
             # The workers hold the open alerts, so all that is lost is how they were grouped.
             self._incidents = Incidents(settings.notify, [], time.time())
+        self._triage = Triage(settings.notify, self._incidents)
+        self._behind: set[int] = set()
         self._changes = dict.fromkeys(pipeline.peers.everyone, 0)
         self._heard = dict.fromkeys(pipeline.peers.everyone, time.time())
         self._lost: set[int] = set()
@@ -48,10 +48,13 @@ class Notifier:
 
     def turn(self, last: bool = False) -> None:
         try:
+            self._triage.set_silences(list(self._pipeline.own.silences()), time.time())
             complete = all([self._follow(process) for process in self._pipeline.peers.everyone])
+            if complete and not self._behind:
+                self._triage.on_caught_up(time.time(), self._latest_times)
             self._incidents.advance(time.time(), complete)
             for incident in self._incidents.all if last else []:
-                incident.announced = True
+                incident.announce()
             self._deliver()
             self._store()
         except Exception:
@@ -70,9 +73,14 @@ class Notifier:
             self._lost.remove(process)
             self._incidents.add(_lost_process(process, "resolved"), now)
         for alert in news["alerts"]:
-            self._incidents.add(alert, now)
+            self._triage.add(alert, now)
+        (self._behind.discard if news["caught_up"] else self._behind.add)(process)
         self._changes[process], self._heard[process] = news["change"], now
         return bool(news["complete"])
+
+    def _latest_times(self) -> dict[str, int]:
+        answers, _ = self._pipeline.gather(self._pipeline.peers.everyone, "latest")
+        return {stream: ts for answer in answers for stream, ts in answer.items()}
 
     def _deliver(self) -> None:
         settle = self._settings.notify.settle.total_seconds()
@@ -89,7 +97,7 @@ class Notifier:
 
     def _store(self) -> None:
         """So that a restart neither pages for an incident twice nor leaves it open for ever."""
-        outline = [(i.id, i.count, len(i.members), i.resolved) for i in self._incidents.all]
+        outline = [(i.id, i.count, len(i.members), i.announced, i.resolved) for i in self._incidents.all]
         if outline != self._stored:
             self._incident_store.save(orjson.dumps(self._incidents.all))
             self._stored = outline

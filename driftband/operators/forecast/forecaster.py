@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftband.errors import UserError
-from driftband.operators.arrays import grown
+from driftband.operators.arrays import grown, with_fields
 from driftband.operators.forecast.kernel import STREAM, Model, advance
 from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
 from driftband.operators.join.joiner import versions
@@ -52,12 +52,12 @@ class Forecaster:
         self._streams[slots], self._fits[slots] = 0, 0
         self._recent[slots[slots < len(self._recent)]] = 0
 
-    def expand(self, events: Events, slots: np.ndarray) -> tuple[Events, np.ndarray]:
+    def expand(self, events: Events, slots: np.ndarray, own: np.ndarray | bool = True) -> tuple[Events, np.ndarray]:
         """Each reading followed by the predictions made from it, and each output row's slot.
 
-        Other rows, such as another model's predictions, pass through.
+        Other rows, such as another model's predictions and those that are not its `own`, pass through.
         """
-        is_reading = events.is_label & ~np.isnan(events.value)
+        is_reading = events.is_label & ~np.isnan(events.value) & own
         repeated = self._repeats(events, slots, is_reading)
         if repeated is not None:
             is_reading &= repeated == 0
@@ -135,7 +135,7 @@ class Forecaster:
                     f"forecast.{key} is {value} but the stored state was made with {stored}; "
                     "change it back, or start a new pipeline with another `name`"
                 )
-        self._streams[slots], self._fits[slots] = snapshot["streams"], snapshot["fits"]
+        self._streams[slots], self._fits[slots] = with_fields(snapshot["streams"], STREAM), snapshot["fits"]
         if snapshot["recent"] is not None:
             self._recent = grown(self._recent, self._used)
             self._recent[slots] = snapshot["recent"]

@@ -13,7 +13,21 @@ LAST, SEASONAL, AR, THETA = range(4)
 MAX_STEPS = 10_000
 
 # `fitted` counts the readings in the model, which starts again if it overflows; `readings` never does.
-STREAM = np.dtype([("readings", "u8"), ("fitted", "i8"), ("ts", "i8"), ("ties", "i8"), ("last", "f8"), ("gap", "f8")])
+STREAM = np.dtype(
+    [
+        ("readings", "u8"),
+        ("fitted", "i8"),
+        ("ts", "i8"),
+        ("ties", "i8"),
+        ("last", "f8"),  # that the model has seen
+        ("gap", "f8"),
+        ("change", "f8"),  # the mean size of one, and how many that rests on
+        ("changes", "i8"),
+        ("held_back", "?"),  # the latest reading
+    ],
+    align=True,
+)
+_SPIKE, _LEAST_CHANGES = 30.0, 32  # mean changes, and how many are needed to know that mean
 
 
 class Model(NamedTuple):
@@ -49,24 +63,39 @@ def advance(
         numbers[row], ties[row] = stream.readings, stream.ties
         for column in range(len(horizons)):
             steps = _steps(horizons[column], stream.gap) if in_time else horizons[column]
-            forecasts[row, column] = _forecast(model, stream, fit, steps)
+            forecasts[row, column] = values[row] if stream.held_back else _forecast(model, stream, fit, steps)
 
 
 @part
 def _learn(model: Model, stream: np.record, fit: np.ndarray, ts: int, value: float) -> None:
-    if stream.fitted == 0:
+    stream.ties = stream.ties + 1 if ts == stream.ts else 1
+    stream.readings += 1
+    # A leap would spoil a fit for as long as its memory. So a spike is left out, and a step moves the fit as it is.
+    change = abs(value - stream.last)
+    leap = model.kind >= AR and stream.changes >= _LEAST_CHANGES and change > _SPIKE * stream.change > 0
+    stream.held_back = leap and not stream.held_back
+    if stream.held_back:
+        stream.ts = ts
+        return
+    if leap:
+        if model.kind == AR:
+            fit[autoregression.MEAN] += value - stream.last
+        else:
+            theta.shift(fit, value - stream.last)
         stream.last = value
+    if stream.fitted == 0:
+        stream.last, stream.change, stream.changes = value, 0.0, 0
     else:
         gap = max(float(ts) - float(stream.ts), 0.0)
         stream.gap += (gap - stream.gap) / min(stream.fitted, model.memory)
+        stream.changes += 1
+        stream.change += (change - stream.change) / min(stream.changes, model.memory)
     if model.kind == SEASONAL:
         fit[stream.fitted % model.lags] = value
     elif model.kind == AR:
         autoregression.learn(fit, model.lags, stream.fitted, stream.last, value, model.memory)
     elif model.kind == THETA:
         theta.learn(fit, stream.fitted, value, model.memory)
-    stream.ties = stream.ties + 1 if ts == stream.ts else 1
-    stream.readings += 1
     stream.fitted += 1
     stream.ts, stream.last = ts, value
     if model.kind >= AR and not _is_finite(fit):

@@ -29,6 +29,13 @@ def learn(state: np.ndarray, seen: int, reading: float, memory: int) -> None:
 
 
 @part
+def shift(state: np.ndarray, step: float) -> None:
+    state[MEAN] += step
+    for i in range(len(RATES)):
+        state[LEVELS + i] += step
+
+
+@part
 def forecast(state: np.ndarray, seen: int, steps: int) -> float:
     best = 0
     for i in range(1, len(RATES)):

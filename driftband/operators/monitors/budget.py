@@ -9,8 +9,10 @@ import math
 from driftband.jit import part
 
 QUIET, WARNING, PAGE = 0, 1, 2
+EXCUSED = 3  # an alarm that a person has acknowledged, and that can rise no further
 
-_LEAST_SHARES = 8
+_KINDS = 4  # of alert, which share the budget evenly
+_LEAST_SHARES = 2
 _MONTH_NS = 30 * 86_400e9
 
 
@@ -20,7 +22,7 @@ def warning_evidence(false_alarms_per_million: float) -> float:
 
 @part
 def page_evidence(warning: float, false_pages_per_month: float, watched: int, gap_ns: float) -> float:
-    """A worker's part of the budget is split evenly between its `watched`.
+    """One kind's part of a pattern's budget is split evenly between the `watched`.
 
     Their count is rounded up to a power of two, so that the order in which they appeared rarely matters.
     """
@@ -28,7 +30,7 @@ def page_evidence(warning: float, false_pages_per_month: float, watched: int, ga
     while shares < watched:
         shares *= 2
     labels_per_month = _MONTH_NS / max(gap_ns, 1e3)
-    return max(warning, math.log(shares * labels_per_month / false_pages_per_month))
+    return max(warning, math.log(_KINDS * shares * labels_per_month / false_pages_per_month))
 
 
 @part

@@ -6,16 +6,20 @@ into a page stays open beside that page, which has an id of its own, and the two
 
 import hashlib
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from driftband.operators.monitors.budget import PAGE, QUIET
+from driftband.operators.monitors.budget import EXCUSED, PAGE, QUIET
 from driftband.schemas.batches import NS_PER_MS
 from driftband.schemas.notices import Alert
 
 Name = tuple[str, str | None, int | float | str | None]  # stream, model, horizon
+
+EVICTED = "The stream was evicted, and is no longer watched."
+ACKNOWLEDGED = "This was acknowledged as the new normal."
+RESET = "The stream was reset, and is being learnt afresh."
 
 
 class Finding(NamedTuple):
@@ -27,9 +31,15 @@ class Finding(NamedTuple):
     figures: dict[str, float] | None = None
 
 
+def _named(message: str, model: str | None, horizon: int | float | str | None) -> str:
+    parts = [f"{word} {value}" for word, value in (("model", model), ("horizon", horizon)) if value is not None]
+    return f"{message.removesuffix('.')} ({', '.join(parts)})." if parts else message
+
+
 class Incidents:
-    def __init__(self, topics: Collection[str]) -> None:
-        self._topics = topics
+    def __init__(self, watches: Callable[[int, str], bool]) -> None:
+        """`watches` says whether the settings of a slot ask for a topic."""
+        self._watches = watches
         self._open: dict[int, dict[str, list[Alert]]] = {}
         self._unwatched: list[tuple[int, str]] = []
 
@@ -38,10 +48,10 @@ class Incidents:
     ) -> list[Alert]:
         """Bring the alerts into line with a test's alarm. `serial` tells apart incidents at one time."""
         opened = self._open.get(slot, {}).get(topic, [])
-        if alarm == QUIET:
+        if alarm in (QUIET, EXCUSED):
             return self._resolve(slot, topic, ts, find().message) if opened else []
         paging = alarm == PAGE
-        if topic not in self._topics or (opened and (opened[-1].severity == "page" or not paging)):
+        if not self._watches(slot, topic) or (opened and (opened[-1].severity == "page" or not paging)):
             return []
         finding = find()
         identity = repr((name, topic, ts, serial, alarm)).encode()
@@ -55,10 +65,11 @@ class Incidents:
                 "state": "firing",
                 "ts": ts // NS_PER_MS,
                 "severity": "page" if paging else "warning",
-                "message": finding.message,
+                "message": _named(finding.message, *name[1:]),
                 "since": None if finding.since is None else min(finding.since, ts) // NS_PER_MS,
                 "cause": finding.cause,
                 "figures": {key: x for key, x in (finding.figures or {}).items() if math.isfinite(x)},
+                "escalates": opened[0].alert_id if opened else None,
             }
         )
         self._open.setdefault(slot, {})[topic] = [*opened, alert]
@@ -74,19 +85,23 @@ class Incidents:
             for alert in self._resolve(slot, topic, ts, "The settings changed, and this is no longer watched.")
         ]
 
-    def close(self, slots: list[int], ts: int) -> list[Alert]:
+    def close(self, slots: list[int], ts: int, why: str) -> list[Alert]:
         return [
             alert
             for slot in slots
             for topic in list(self._open.get(slot, ()))
-            for alert in self._resolve(slot, topic, ts, "The stream was evicted, and is no longer watched.")
+            for alert in self._resolve(slot, topic, ts, why)
         ]
 
     def _resolve(self, slot: int, topic: str, ts: int, message: str) -> list[Alert]:
         opened = self._open[slot].pop(topic)
         if not self._open[slot]:
             del self._open[slot]
-        ending = {"state": "resolved", "ts": ts // NS_PER_MS, "message": message}
+        ending = {
+            "state": "resolved",
+            "ts": ts // NS_PER_MS,
+            "message": _named(message, opened[0].model, opened[0].horizon),
+        }
         return [alert.model_copy(update=ending) for alert in opened]
 
     def alerts(self) -> list[Alert]:
@@ -103,5 +118,5 @@ class Incidents:
     def restore(self, slots: np.ndarray, stored: list) -> None:
         for place, topic, alerts in stored:
             self._open.setdefault(slot := int(slots[place]), {})[topic] = [Alert(**fields) for fields in alerts]
-            if topic not in self._topics:
+            if not self._watches(slot, topic):
                 self._unwatched.append((slot, topic))

@@ -1,17 +1,21 @@
-"""The `labels` alert of many streams."""
+"""The `labels` alert of many streams.
+
+Watched time is kept on one clock for each set of quiet hours. A replay has no wall clock, so there it moves with the
+streams that go on matching.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from driftband.jit import kernel, long_kernel
-from driftband.operators.arrays import grown
+from driftband.jit import kernel, long_kernel, part
+from driftband.operators.arrays import grown, with_fields
 from driftband.operators.monitors import wording
-from driftband.operators.monitors.budget import warning_evidence
-from driftband.operators.monitors.incidents import Incidents
-from driftband.operators.monitors.matching import MATCHING, judge_silence, note_record
+from driftband.operators.monitors.budget import QUIET, warning_evidence
+from driftband.operators.monitors.incidents import ACKNOWLEDGED, Incidents
+from driftband.operators.monitors.matching import FEW_MATCH, MATCHING, judge_silence, note_record
 from driftband.operators.monitors.quiet import ActiveTime
 from driftband.operators.monitors.rhythm import RHYTHM
 from driftband.schemas.batches import Clock
@@ -20,6 +24,7 @@ from driftband.schemas.settings.alerts import AlertSettings
 
 _BACKLOG_NS = 30_000_000_000  # behind for this long, the pipeline is in a backlog and not just busy
 _SWEEP = 0.5  # seconds between looks for silent streams
+_STREAMS_A_ROW = 16  # in a replay, so that looks cost little however many streams there are
 _NO_SLOTS = np.empty(0, np.int64)
 _RULES = np.dtype(
     [
@@ -29,39 +34,66 @@ _RULES = np.dtype(
         ("max_silence", "f8"),
         ("page_silence", "f8"),
         ("unmatched_labels", "f8"),
-        ("now", "f8"),  # watched time
+        ("shares", "?"),  # whether the share of labels that match means anything
+        ("clock", "i8"),
+        ("now", "f8"),  # that clock's, copied in before use
+        ("wall", "i8"),  # 0 in a replay
         ("watched", "i8"),  # streams
         ("live", "?"),
-    ]
+    ],
+    align=True,
 )
+_CLOCK = np.dtype([("now", "f8"), ("front", "f8")])  # `front`: in a replay, the latest event time believed
+_REPLAY = np.dtype([("on", "?"), ("slack", "f8"), ("rows", "i8"), ("streams", "i8"), ("due", "?")], align=True)
 
 
 @long_kernel
-def _note(start: int, rows: tuple, state: tuple, all_rules: np.ndarray) -> int:
-    """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
+def _note(start: int, rows: tuple, state: tuple, all_rules: np.ndarray, replays: np.ndarray) -> int:
+    """Stop at the first row that changes an alarm or makes a silence due, so that the caller can describe it."""
     slots, times, active_times, is_label, matched = rows
-    streams, rhythms, due = state
-    rules = all_rules[0]
+    streams, rhythms, due, patterns, clocks = state
+    replay = replays[0]
     for row in range(start, len(slots)):
         slot = slots[row]
-        stream, rhythm = streams[slot], rhythms[slot]
-        alarm = stream.alarm
-        note_record(stream, rhythm, times[row], active_times[row] / 1e9, is_label[row], matched[row], rules)
+        stream, rhythm, rules = streams[slot], rhythms[slot], all_rules[patterns[slot]]
+        time = active_times[rules.clock, row] / 1e9
+        # A stream vouches for no more time than its own usual gap, so a wild time or a general pause moves nothing.
+        if replay.on and matched[row] and 0 <= time - rhythm.last_time <= rhythm.longest:
+            replay.slack -= _advance(clocks, active_times, row, rhythm.longest)
+        alarm, rules.now = stream.alarm, clocks[rules.clock].now
+        note_record(stream, rhythm, times[row], time, is_label[row], matched[row], rules)
         due[slot] = judge_silence(stream, rhythm, rules)
-        if stream.alarm != alarm:
+        if replay.on:
+            replay.slack, replay.rows = min(replay.slack, due[slot] - rules.now), replay.rows + 1
+            if replay.slack <= 0 and replay.rows * _STREAMS_A_ROW >= replay.streams:
+                replay.slack, replay.rows = math.inf, 0
+                for other in range(replay.streams):
+                    replay.slack = min(replay.slack, due[other] - clocks[all_rules[patterns[other]].clock].now)
+                replay.due = replay.slack <= 0
+        if stream.alarm != alarm or replay.due:
             return row
     return len(slots)
+
+
+@part
+def _advance(clocks: np.ndarray, active_times: np.ndarray, row: int, most: float) -> float:
+    """Returns the furthest that any clock moved."""
+    furthest = 0.0
+    for number in range(len(clocks)):
+        clock, time = clocks[number], active_times[number, row] / 1e9
+        step = min(max(time - clock.front, 0.0), most)
+        clock.now, clock.front, furthest = clock.now + step, max(clock.front, time), max(furthest, step)
+    return furthest
 
 
 @kernel
 def _sweep(start: int, slots: np.ndarray, state: tuple, all_rules: np.ndarray) -> int:
     """Look again at these streams, and stop at the first whose alarm changes."""
-    streams, rhythms, due = state
-    rules = all_rules[0]
+    streams, rhythms, due, patterns, clocks = state
     for row in range(start, len(slots)):
         slot = slots[row]
-        stream, rhythm = streams[slot], rhythms[slot]
-        alarm = stream.alarm
+        stream, rhythm, rules = streams[slot], rhythms[slot], all_rules[patterns[slot]]
+        alarm, rules.now = stream.alarm, clocks[rules.clock].now
         due[slot] = judge_silence(stream, rhythm, rules)
         if stream.alarm != alarm:
             return row
@@ -69,44 +101,47 @@ def _sweep(start: int, slots: np.ndarray, state: tuple, all_rules: np.ndarray) -
 
 
 class LabelMonitor:
-    def __init__(self, settings: AlertSettings, snapshot: dict | None = None) -> None:
-        self._active = ActiveTime(settings.quiet)
-        self._rules = np.zeros(1, _RULES)
-        self._rules[0] = (
-            warning_evidence(settings.false_alarms_per_million),
-            settings.false_pages_per_month,
-            settings.min_silence.total_seconds(),
-            settings.max_silence.total_seconds() if settings.max_silence else math.inf,
-            settings.page_silence.total_seconds(),
-            settings.unmatched_labels,
-            0.0,
-            0,
-            False,
-        )
-        self._settings = settings.model_dump_json()
+    def __init__(self, settings: Sequence[AlertSettings], forecast: Sequence[bool], replaying: bool = False) -> None:
+        """Both are by pattern. Our own forecasts cannot have the wrong ids, however few labels they match."""
+        calendars = list(dict.fromkeys([(), *(own.quiet for own in settings)]))
+        self._active = [ActiveTime(quiet) for quiet in calendars]
+        self._clock_names = ["".join(hours.model_dump_json() for hours in quiet) for quiet in calendars]
+        self._clocks, self._replay = np.zeros(len(calendars), _CLOCK), np.zeros(1, _REPLAY)
+        self._clocks["front"], self._replay["on"] = -math.inf, replaying
+        self._other_clocks: dict[str, float] = {}  # of earlier settings, which stored streams may go by
+        rules = [
+            (
+                warning_evidence(own.false_alarms_per_million),
+                own.false_pages_per_month,
+                own.min_silence.total_seconds(),
+                own.max_silence.total_seconds() if own.max_silence else math.inf,
+                own.page_silence.total_seconds(),
+                math.inf if ours else own.unmatched_labels,
+                not ours,
+                calendars.index(own.quiet),
+                *(0.0, 0, 0, False),
+            )
+            for own, ours in zip(settings, forecast, strict=True)
+        ]
+        self._rules = np.array(rules, _RULES)
+        self._settings = [own.model_dump_json() for own in settings]
         self._used = 0
-        self._streams = np.zeros(0, MATCHING)
-        self._rhythms = np.zeros(0, RHYTHM)
+        self._streams, self._rhythms = np.zeros(0, MATCHING), np.zeros(0, RHYTHM)
         # Apart from the rest, so that a sweep reads little. Zero makes the next sweep set it.
-        self._due = np.zeros(0)
-        self._now = self._swept = 0.0
+        self._due, self._patterns = np.zeros(0), np.zeros(0, np.int32)
+        self._swept = 0.0
         self._live_at, self._was_live = 0, False  # the last live reading, and whether none has followed
-        self._incidents = Incidents(settings.kinds)
+        self._incidents = Incidents(lambda slot, kind: kind in settings[self._patterns[slot]].kinds)
         self.swept_slots = _NO_SLOTS  # those that the last call changed, beside the ones it was given
-        if snapshot:
-            self.open(slots := np.arange(len(snapshot["streams"])))
-            self.set_clock(snapshot["clock"])
-            self.restore(slots, snapshot, snapshot["clock"])
 
-    def open(self, slots: np.ndarray) -> None:
+    def open(self, slots: np.ndarray, patterns: np.ndarray | int = 0) -> None:
         """These slots start afresh."""
-        self._used = max(self._used, int(slots.max(initial=-1)) + 1)
-        self._streams = grown(self._streams, self._used)
-        self._rhythms = grown(self._rhythms, self._used)
-        self._due = grown(self._due, self._used)
-        self._rules["watched"] -= np.count_nonzero(self._streams["records"][slots])
+        self._replay["streams"] = self._used = max(self._used, int(slots.max(initial=-1)) + 1)
+        self._streams, self._rhythms = grown(self._streams, self._used), grown(self._rhythms, self._used)
+        self._due, self._patterns = grown(self._due, self._used, math.inf), grown(self._patterns, self._used)
+        self._count(slots, -1)
         self._streams[slots] = self._rhythms[slots] = 0
-        self._due[slots] = math.inf
+        self._due[slots], self._patterns[slots] = math.inf, patterns
 
     def observe(
         self,
@@ -120,30 +155,94 @@ class LabelMonitor:
         """Take every record that is no duplicate; `matched` says that it completed a pair."""
         alerts, self.swept_slots = [], _NO_SLOTS
         if clock is not None:
-            self._advance(clock)
+            self._follow(clock)
         if len(slots) or clock is not None:
             alerts += self._incidents.retire(int(ts[0]) if clock is None else clock.wall)
-        state = self._streams, self._rhythms, self._due
-        columns = slots, ts, self._active(ts), is_label, matched
+        columns = slots, ts, [active(ts) for active in self._active], is_label, matched
         # One layout and one set of types, so that the kernel is compiled once.
         rows = tuple(map(np.ascontiguousarray, columns, ("i4", "i8", "i8", "?", "?")))
         row = -1
-        while (row := _note(row + 1, rows, state, self._rules)) < len(slots):
+        while (row := _note(row + 1, rows, self._state, self._rules, self._replay)) < len(slots):
             alerts += self._announce(int(slots[row]), int(ts[row]), name_of)
-        if clock is not None and self._now >= self._swept + _SWEEP:
-            self._swept, row = self._now, -1
-            due = self.swept_slots = np.flatnonzero(self._due[: self._used] <= self._now)
-            while (row := _sweep(row + 1, due, state, self._rules)) < len(due):
-                alerts += self._announce(int(due[row]), clock.wall, name_of)
+            if self._replay["due"][0]:
+                self._replay["due"] = False
+                alerts += self._look_for_silence(int(ts[row]), name_of)
+        if clock is not None and self._clocks["now"][0] >= self._swept + _SWEEP:
+            self._swept = float(self._clocks["now"][0])
+            alerts += self._look_for_silence(clock.wall, name_of)
         return alerts
 
-    def _advance(self, clock: Clock) -> None:
+    def acknowledge(self, slots: np.ndarray, ts: int) -> list[Alert]:
+        """A silence raises nothing more until the stream has matched again, and a low share becomes the usual one."""
+        firing = slots[self._streams["alarm"][slots] != QUIET]
+        poor = self._streams["cause"][firing] == FEW_MATCH
+        self._streams["usual_share"][firing[poor]] = self._streams["poor_time"][firing[poor]] = 0.0
+        self._streams["acknowledged"][firing[~poor]], self._streams["alarm"][firing] = True, QUIET
+        return self._incidents.close(slots.tolist(), ts, ACKNOWLEDGED)
+
+    def close(self, slots: np.ndarray, ts: int, why: str) -> list[Alert]:
+        self.open(slots)
+        return self._incidents.close(slots.tolist(), ts, why)
+
+    def open_alerts(self) -> list[Alert]:
+        return self._incidents.alerts()
+
+    def clock(self) -> list:
+        """Watched time without quiet hours comes first, and that of each clock last."""
+        named = self._other_clocks | dict(zip(self._clock_names, self._clocks["now"].tolist(), strict=True))
+        return [named[""], self._swept, self._live_at, self._was_live, named]
+
+    def set_clock(self, clock: list) -> None:
+        _, self._swept, self._live_at, self._was_live, self._other_clocks = _with_names(clock)
+        self._clocks["now"] = [self._other_clocks.get(name, clock[0]) for name in self._clock_names]
+
+    def snapshot(self, slots: np.ndarray) -> dict:
+        return {
+            "streams": self._streams.take(slots),
+            "rhythms": self._rhythms.take(slots),
+            "due": self._due[slots],
+            "patterns": self._patterns[slots],
+            "settings": self._settings,
+            "clocks": [self._clock_names[number] for number in self._rules["clock"].tolist()],
+            "incidents": self._incidents.snapshot(slots),
+        }
+
+    def restore(self, slots: np.ndarray, snapshot: dict, clock: list) -> None:
+        """Fill these slots, just opened, with rows from a monitor whose clock now reads `clock`."""
+        self._streams[slots], self._rhythms[slots] = with_fields(snapshot["streams"], MATCHING), snapshot["rhythms"]
+        patterns = snapshot.get("patterns", np.zeros(len(slots), int))
+        theirs = np.array([_with_names(clock)[-1].get(name, clock[0]) for name in snapshot.get("clocks", [""])])
+        ahead = self._now(slots) - theirs[patterns]
+        self._streams["since_watched"][slots] += ahead
+        self._rhythms["last_watched"][slots] += ahead
+        same = snapshot["settings"] == self._settings and np.array_equal(patterns, self._patterns[slots])
+        self._due[slots] = snapshot["due"] + ahead if same else 0.0
+        self._count(slots, 1)
+        self._incidents.restore(slots, snapshot["incidents"])
+
+    @property
+    def _state(self) -> tuple[np.ndarray, ...]:
+        return self._streams, self._rhythms, self._due, self._patterns, self._clocks
+
+    def _now(self, slots: np.ndarray | slice) -> np.ndarray:
+        return self._clocks["now"][self._rules["clock"]][self._patterns[slots]]
+
+    def _count(self, slots: np.ndarray, sign: int) -> None:
+        np.add.at(self._rules["watched"], self._patterns[slots[self._streams["records"][slots] > 0]], sign)
+
+    def _follow(self, clock: Clock) -> None:
         if clock.live and not clock.resumed and self._was_live:
-            before, after = self._active(np.array([self._live_at, clock.wall])).tolist()
-            self._now += max(after - before, 0) / 1e9
-            self._rules["now"] = self._now
+            spans = np.array([active(np.array([self._live_at, clock.wall])) for active in self._active])
+            self._clocks["now"] += np.maximum(spans[:, 1] - spans[:, 0], 0) / 1e9
         self._live_at, self._was_live = clock.wall if clock.live else self._live_at, clock.live
-        self._rules["live"] = clock.wall - self._live_at < _BACKLOG_NS
+        self._rules["live"], self._rules["wall"] = clock.wall - self._live_at < _BACKLOG_NS, clock.wall
+
+    def _look_for_silence(self, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
+        alerts, row, used = [], -1, slice(self._used)
+        due = self.swept_slots = np.flatnonzero(self._due[used] <= self._now(used))
+        while (row := _sweep(row + 1, due, self._state, self._rules)) < len(due):
+            alerts += self._announce(int(due[row]), ts, name_of)
+        return alerts
 
     def _announce(self, slot: int, ts: int, name_of: Callable[[int], str]) -> list[Alert]:
         stream = self._streams[slot]
@@ -151,39 +250,7 @@ class LabelMonitor:
         name = name_of(slot), None, None
         return self._incidents.update(slot, "labels", int(stream["alarm"]), ts, name, int(stream["records"]), find)
 
-    def close(self, slots: np.ndarray, ts: int) -> list[Alert]:
-        """These streams were evicted: resolve what is open."""
-        self.open(slots)
-        return self._incidents.close(slots.tolist(), ts)
 
-    def open_alerts(self) -> list[Alert]:
-        return self._incidents.alerts()
-
-    def clock(self) -> list:
-        """Watched time comes first."""
-        return [self._now, self._swept, self._live_at, self._was_live]
-
-    def set_clock(self, clock: list) -> None:
-        self._now, self._swept, self._live_at, self._was_live = clock
-        self._rules["now"] = self._now
-
-    def snapshot(self, slots: np.ndarray | None = None) -> dict:
-        slots = np.arange(self._used) if slots is None else slots
-        return {
-            "streams": self._streams.take(slots),
-            "rhythms": self._rhythms.take(slots),
-            "due": self._due[slots],
-            "settings": self._settings,
-            "clock": self.clock(),
-            "incidents": self._incidents.snapshot(slots),
-        }
-
-    def restore(self, slots: np.ndarray, snapshot: dict, clock: list) -> None:
-        """Fill these slots, just opened, with rows from a monitor whose clock now reads `clock`."""
-        self._streams[slots], self._rhythms[slots] = snapshot["streams"], snapshot["rhythms"]
-        ahead = self._now - clock[0]
-        self._streams["since_watched"][slots] += ahead
-        self._rhythms["last_watched"][slots] += ahead
-        self._due[slots] = snapshot["due"] + ahead if snapshot["settings"] == self._settings else 0.0
-        self._rules["watched"] += np.count_nonzero(snapshot["streams"]["records"])
-        self._incidents.restore(slots, snapshot["incidents"])
+def _with_names(clock: list) -> list:
+    """State format 2 had one clock."""
+    return clock if isinstance(clock[-1], dict) else [*clock, {}]

@@ -20,6 +20,8 @@ SILENT, NEVER_JOINED, FEW_MATCH = range(3)
 _ROUND = 50  # matches expected in a round
 _LEAST_PREDICTIONS = 10
 _JOIN_WAIT = 5.0  # seconds
+_LONG_PAST = 86_400.0  # seconds, and as many silences as the next
+_SILENCES_PAST = 10
 
 MATCHING = np.dtype(
     [
@@ -41,6 +43,8 @@ MATCHING = np.dtype(
         ("usual_share", "f8"),
         ("poor_time", "f8"),
         ("poor_since", "i8"),
+        ("acknowledged", "?"),  # this and the next: of the silence since the last match
+        ("historic", "?"),  # that match was long past when a first start read it
     ],
     align=True,
 )
@@ -86,9 +90,11 @@ def _note_match(stream: Any, rhythm: Any, ts: int, time: float, rules: Any) -> N
     if fresh or (stream.alarm != QUIET and stream.cause != FEW_MATCH):
         stream.alarm = QUIET
         _start_round(stream, rhythm)
-    elif stream.round_labels * (stream.usual_share or 1.0) >= _ROUND:
+    elif rules.shares and stream.round_labels * (stream.usual_share or 1.0) >= _ROUND:
         _judge_round(stream, rhythm, ts, rules)
-    stream.since, stream.since_watched = ts, rules.now
+    stream.since, stream.since_watched, stream.acknowledged = ts, rules.now, False
+    age = (float(rules.wall) - float(ts)) / 1e9 if rules.wall and not rules.now else 0.0
+    stream.historic = age > _LONG_PAST and age > _SILENCES_PAST * _page_silence(rhythm, rules)
     stream.unmatched[0] = stream.unmatched[1] = stream.waited[0] = stream.waited[1] = 0.0
 
 
@@ -117,17 +123,24 @@ def _judge_round(stream: Any, rhythm: Any, ts: int, rules: Any) -> None:
 
 
 @part
+def _page_silence(rhythm: Any, rules: Any) -> float:
+    page = page_evidence(rules.warning, rules.false_pages, rules.watched, rhythm.mean * 1e9)
+    return max(2 * silence_limit(rhythm, page, rules), rules.page_silence)
+
+
+@part
 def judge_silence(stream: Any, rhythm: Any, rules: Any) -> float:
     """Raise the alarm if the silence is too long. Return the watched time at which to look again."""
-    if stream.alarm == PAGE or not stream.started[0]:
+    if stream.alarm == PAGE or stream.acknowledged or not stream.started[0]:
         return math.inf
     limit, alarm, cause = silence_limit(rhythm, rules.warning, rules), WARNING, SILENT
     plenty = stream.unmatched[0] >= _LEAST_PREDICTIONS and stream.unmatched[1] >= rules.unmatched_labels
     if rhythm.matches == 0 and plenty:
         limit, cause = min(_JOIN_WAIT, rules.min_silence), NEVER_JOINED
     if stream.alarm != QUIET:
-        page = page_evidence(rules.warning, rules.false_pages, rules.watched, rhythm.mean * 1e9)
-        limit, alarm = max(2 * silence_limit(rhythm, page, rules), rules.page_silence), PAGE
+        if stream.historic and stream.unmatched[0] < _LEAST_PREDICTIONS:
+            return math.inf  # it ended long before anyone could be told
+        limit, alarm = _page_silence(rhythm, rules), PAGE
     watched = rules.now - stream.since_watched
     stream.silence = max(stream.waited[0], stream.waited[1], watched)
     if stream.silence < limit:

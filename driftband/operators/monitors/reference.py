@@ -28,6 +28,8 @@ SCORE_STEP = 1 / 32
 _RANKS = np.array([NormalDist().cdf((step + 0.5) * SCORE_STEP) for step in range(-127, 127)] + [1.0])
 # The middle of each bin, in units: the edges are 1, 1.5, 2, 3, 4, 6 and so on.
 _MIDDLES = np.array([0.0] + [(1.22, 1.72)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])
+_EDGES = np.array([0.0] + [(1.0, 1.5)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])  # the inner ones
+_TAIL_COUNT = 4.0  # errors, fewer than which say little of their share
 
 _COUNT, _POWER, _LAGGED, _SMOOTH_POWER, _SIZE_POWER, _SMOOTH_SIZE_POWER = range(6)
 
@@ -63,6 +65,11 @@ def is_ready(usual: Any) -> bool:
 
 
 @part
+def is_placed(usual: Any) -> bool:
+    return usual.seen >= _OPENING
+
+
+@part
 def locate(usual: Any, error: float) -> int:
     """The error's bin, from -SIDE to SIDE."""
     distance = abs(error - usual.center)
@@ -78,10 +85,8 @@ def locate(usual: Any, error: float) -> int:
 
 
 @part
-def open_with(usual: Any, error: float) -> bool:
-    """Keep one of the first errors, in order, and place the bins on the last. False once they are placed."""
-    if usual.seen >= _OPENING:
-        return False
+def open_with(usual: Any, error: float) -> None:
+    """Keep one of the first errors, in order, and place the bins on the last."""
     place = usual.seen
     while place and usual.opening[place - 1] > error:
         usual.opening[place] = usual.opening[place - 1]
@@ -99,7 +104,6 @@ def open_with(usual: Any, error: float) -> bool:
         for index in range(_OPENING):
             usual.block[SIDE + locate(usual, usual.opening[index])] += 1
         learn_block(usual)
-    return True
 
 
 @part
@@ -122,6 +126,42 @@ def note(usual: Any, step: int) -> float:
         moments[_SMOOTH_SIZE_POWER] += gain * usual.smooth_size**2
     usual.last_score = score
     return score
+
+
+@part
+def p_value(usual: Any, error: float, step: int, one_sided: bool, tied: bool) -> float:
+    """The share of usual errors that lie as far from the centre; if `one_sided`, as far above it.
+
+    Within a bin the share falls as a power of the distance. Past the last bin with a few errors it goes on falling as
+    over that bin and the one before, which is right for a heavy tail and cautious for a light one. Errors that are
+    `tied` may all lie at one point of their bin, and so get its whole share.
+    """
+    counts, ring, total = usual.counts, abs(step), 0.0
+    for index in range(_BINS):
+        total += counts[index]
+    if one_sided and step <= 0:
+        above = 0.0
+        for index in range(SIDE + step, _BINS):
+            above += counts[index]
+        return (above + 1) / (total + 1)
+    if error == usual.center or (ring == 0 and tied):
+        return 1.0
+    lower_side, distance = 0.0 if one_sided else 1.0, abs(error - usual.center) / usual.unit
+    if ring == 0:
+        return 1 - distance * counts[SIDE] / (total + 1)
+    inner, outer, at = 0.0, 0.0, SIDE + 1
+    while at > 1 and (at > ring or inner < _TAIL_COUNT):
+        at -= 1
+        inner, outer = inner + counts[SIDE + at] + lower_side * counts[SIDE - at], inner
+    if at == ring and tied:
+        return (inner + 1) / (total + 1)
+    if at == ring and ring < SIDE:
+        power = math.log((inner + 1) / (outer + 1)) / math.log(_EDGES[at + 1] / _EDGES[at])
+    else:
+        before = inner + counts[SIDE + at - 1] + lower_side * counts[SIDE - at + 1]
+        # Two bins are a doubling. No tail is taken to be heavier than Cauchy's.
+        power = max(math.log2((before + 1) / (outer + 1)), 1.0)
+    return max(min((inner + 1) / (total + 1) * (distance / _EDGES[at]) ** -power, 1.0), 1e-300)
 
 
 @part

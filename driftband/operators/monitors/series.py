@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from driftband.jit import long_kernel
-from driftband.operators.arrays import grown
+from driftband.operators.arrays import grown, with_fields
 from driftband.operators.monitors import wording
-from driftband.operators.monitors.budget import warning_evidence
+from driftband.operators.monitors.anomaly import DISORDERED, RESTING, RESTLESS
+from driftband.operators.monitors.budget import EXCUSED, QUIET, warning_evidence
 from driftband.operators.monitors.coverage import COVERAGE, targets, watch_coverage
-from driftband.operators.monitors.drift import DRIFT, label_gap, watch_drift
-from driftband.operators.monitors.incidents import Incidents, Name
+from driftband.operators.monitors.drift import DAYS_NEEDED, DRIFT, label_gap, watch_drift
+from driftband.operators.monitors.incidents import ACKNOWLEDGED, Incidents, Name
 from driftband.operators.monitors.reference import REFERENCE, is_ready
 from driftband.operators.steps import NOT_PUBLISHED, Judged
 from driftband.schemas.batches import Status
@@ -23,15 +24,23 @@ from driftband.schemas.settings.base import nanoseconds
 _WARMUP = int(Status.WARMUP)
 _UNMEASURED_DEPENDENCE = 8.0
 _RULES = np.dtype(
-    [("warning", "f8"), ("false_pages", "f8"), ("settle_labels", "f8"), ("settle_ns", "f8"), ("watched", "i8")]
+    [
+        ("warning", "f8"),
+        ("false_pages", "f8"),
+        ("settle_labels", "f8"),
+        ("settle_ns", "f8"),
+        ("one_sided", "?"),
+        ("watched", "i8"),
+    ],
+    align=True,
 )
 
 
 @long_kernel
 def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules: np.ndarray) -> int:
     """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
-    slots, times, errors, losses, statuses, band_covered, delays = rows
-    references, drifts, coverages = state
+    slots, times, errors, losses, statuses, band_covered, delays, labels, standings, p_values = rows
+    references, drifts, coverages, last_labels = state
     rules, band = all_rules[0], len(levels) - 1
     for row in range(start, len(slots)):
         slot, ts = slots[row], times[row]
@@ -41,8 +50,12 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
             drift.first_ts = drift.last_ts = ts
         drift.labels += 1
         alarm = drift.alarm
+        # One label that judges several predictions, as in a join by time, is one piece of evidence.
+        standing = max(standings[row] % RESTLESS, DISORDERED * (labels[row] == last_labels[slot]))
+        drift.restless = standings[row] >= RESTLESS
+        last_labels[slot] = labels[row]
         if not math.isnan(errors[row]):
-            watch_drift(drift, usual, errors[row], ts, rules)
+            p_values[row] = watch_drift(drift, usual, errors[row], standing, ts, rules)
         changed = drift.alarm != alarm
         measured = usual.dependence if is_ready(usual) else _UNMEASURED_DEPENDENCE
         for level in range(band + 1):
@@ -52,7 +65,7 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
                 counts = statuses[row, level] != _WARMUP and statuses[row, level] != NOT_PUBLISHED
                 # Intervals issued before any of their labels came back tend to miss together.
                 loss, dependence = losses[row, level], max(measured, delays[row])
-            if counts:
+            if counts and standings[row] % RESTLESS <= RESTING:
                 watch = coverages[slot, level]
                 alarm = watch.alarm
                 watch_coverage(watch, levels[level], loss, dependence, ts, label_gap(drift), rules)
@@ -64,22 +77,22 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
 
 
 class SeriesMonitors:
-    def __init__(self, settings: AlertSettings, levels: tuple[float, ...], snapshot: dict | None = None) -> None:
+    def __init__(self, settings: AlertSettings, levels: tuple[float, ...], of_classes: bool = False) -> None:
+        """A class's error, unlike a number's, is odd only when it is high."""
         band_level = settings.band_level or min(levels, key=lambda level: abs(level - 0.9))
         self._levels = [*levels, band_level]
         self._topics = [*(f"coverage {level}" for level in levels), f"coverage band {band_level}"]
         self._targets = targets(self._levels, settings.tolerance)
         warning = warning_evidence(settings.false_alarms_per_million)
         settle = settings.settle_labels, nanoseconds(settings.settle_time)
-        self._rules = np.array([(warning, settings.false_pages_per_month, *settle, 0)], _RULES)
+        self._rules = np.array([(warning, settings.false_pages_per_month, *settle, of_classes, 0)], _RULES)
         self._used = 0
         self._references = np.zeros(0, REFERENCE)
         self._drifts = np.zeros(0, DRIFT)
         self._coverages = np.zeros((0, len(self._topics)), COVERAGE)
-        self._incidents = Incidents([topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds])
-        if snapshot:
-            self.open(slots := np.arange(len(snapshot["drifts"])))
-            self.restore(slots, snapshot)
+        self._last_labels = np.zeros(0, np.int32)  # within one call
+        watched = {topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds}
+        self._incidents = Incidents(lambda _, topic: topic in watched)
 
     def open(self, slots: np.ndarray) -> None:
         """These slots start afresh."""
@@ -87,23 +100,35 @@ class SeriesMonitors:
         self._references = grown(self._references, self._used)
         self._drifts = grown(self._drifts, self._used)
         self._coverages = grown(self._coverages, self._used)
+        self._last_labels = grown(self._last_labels, self._used)
         self._rules["watched"] -= np.count_nonzero(self._drifts["labels"][slots])
         self._references[slots] = self._drifts[slots] = self._coverages[slots] = 0
 
-    def observe(self, slots: np.ndarray, ts: np.ndarray, judged: Judged, name_of: Callable[[int], Name]) -> list[Alert]:
-        """Take one row for each label learnt, with the label's time in nanoseconds."""
-        if not len(slots):
-            return []
-        alerts = self._incidents.retire(int(ts[0]))
+    def observe(
+        self,
+        slots: np.ndarray,
+        ts: np.ndarray,
+        labels: np.ndarray,
+        standings: np.ndarray,
+        judged: Judged,
+        name_of: Callable[[int], Name],
+    ) -> tuple[list[Alert], np.ndarray]:
+        """Take one row for each prediction judged, with its label's time, row in the batch and standing.
+
+        Also returns the p-values.
+        """
+        p_values, self._last_labels[slots] = np.full(len(slots), math.nan), -1
+        alerts = self._incidents.retire(int(ts[0])) if len(ts) else []
         columns = slots, ts, judged.error, judged.loss, judged.status, judged.band_covered, judged.delay
         # One layout and one set of types, so that the kernel is compiled once.
-        rows = tuple(map(np.ascontiguousarray, columns, ("i4", "i8", "f8", "f8", "i1", "i1", "i4")))
-        state = self._references, self._drifts, self._coverages
+        kinds = "i4", "i8", "f8", "f8", "i1", "i1", "i4", "i4", "i1", "f8"
+        rows = tuple(map(np.ascontiguousarray, (*columns, labels, standings, p_values), kinds))
+        state = self._references, self._drifts, self._coverages, self._last_labels
         row = -1
         while (row := _watch(row + 1, rows, state, self._targets, self._rules)) < len(slots):
             slot = int(slots[row])
             alerts += self._announce(slot, int(ts[row]), name_of(slot))
-        return alerts
+        return alerts, p_values
 
     def _announce(self, slot: int, ts: int, name: Name) -> list[Alert]:
         drift = self._drifts[slot]
@@ -116,16 +141,22 @@ class SeriesMonitors:
             for alert in self._incidents.update(slot, topic, int(test["alarm"]), ts, name, int(drift["labels"]), find)
         ]
 
-    def close(self, slots: np.ndarray, ts: int) -> list[Alert]:
-        """These series were evicted: resolve what is open."""
+    def acknowledge(self, slots: np.ndarray, ts: int) -> list[Alert]:
+        """Drifted errors become the reference. Low coverage raises nothing more until it has recovered."""
+        drifted = slots[self._drifts["alarm"][slots] != QUIET]
+        self._drifts["alarm"][drifted] = self._drifts["evidence"][drifted] = self._references["seen"][drifted] = 0
+        alarms = self._coverages["alarm"]
+        alarms[slots] = np.where(alarms[slots] == QUIET, QUIET, EXCUSED)
+        return self._incidents.close(slots.tolist(), ts, ACKNOWLEDGED)
+
+    def close(self, slots: np.ndarray, ts: int, why: str) -> list[Alert]:
         self.open(slots)
-        return self._incidents.close(slots.tolist(), ts)
+        return self._incidents.close(slots.tolist(), ts, why)
 
     def open_alerts(self) -> list[Alert]:
         return self._incidents.alerts()
 
-    def snapshot(self, slots: np.ndarray | None = None) -> dict:
-        slots = np.arange(self._used) if slots is None else slots
+    def snapshot(self, slots: np.ndarray) -> dict:
         return {
             "references": self._references.take(slots),
             "drifts": self._drifts.take(slots),
@@ -136,7 +167,11 @@ class SeriesMonitors:
 
     def restore(self, slots: np.ndarray, snapshot: dict) -> None:
         """Fill these slots, just opened, with a snapshot's rows."""
-        self._references[slots], self._drifts[slots] = snapshot["references"], snapshot["drifts"]
+        self._references[slots], self._drifts[slots] = snapshot["references"], with_fields(snapshot["drifts"], DRIFT)
+        if "moving" not in snapshot["drifts"].dtype.names:  # state format 2
+            self._drifts["days"][slots] = DAYS_NEEDED
+            for field in ("moving", "began_at", "loud_at"):
+                self._drifts[field][slots] = self._drifts["labels"][slots]
         for stored, topic in enumerate(snapshot["topics"]):
             if topic in self._topics:
                 self._coverages[slots, self._topics.index(topic)] = snapshot["coverages"][:, stored]

@@ -5,7 +5,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from driftband.operators.monitors.budget import QUIET
+from driftband.operators.monitors.anomaly import CAUSES, SPIKE, STUCK
+from driftband.operators.monitors.budget import PAGE, QUIET
+from driftband.operators.monitors.drift import SHIFT_SHARE
+from driftband.operators.monitors.extremes import CHANGE, DAILY, READING
 from driftband.operators.monitors.incidents import Finding
 from driftband.operators.monitors.matching import FEW_MATCH, NEVER_JOINED
 
@@ -19,6 +22,54 @@ def _span(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{seconds:.3g} s"
+
+
+def anomaly(watch: np.void, usual: np.void) -> Finding:
+    reading, since, cause = float(watch["last"]), int(watch["since"]), CAUSES[watch["cause"]]
+    if watch["alarm"] == QUIET:
+        if watch["settled"]:
+            return Finding(f"The readings have not returned but settled, now at {reading:.6g}.")
+        return Finding(f"The readings are usual again, now at {reading:.6g}.")
+    low, high = _usual_range(usual, READING)
+    figures, ranged = {"reading": reading, "usual_low": low, "usual_high": high}, _between(low, high)
+    if watch["cause"] == STUCK:
+        runs = watch["runs"]
+        since, figures["readings"] = int(runs["since"]), float(runs["length"])
+        figures["usual_run"] = longest = float(runs["longest_rest" if reading == runs["rest"] else "longest"])
+        message = (
+            f"The reading has been stuck at {reading:.6g} for {runs['length']} readings since {_moment(since)}; "
+            f"it is usually {ranged}, and the same for at most {max(longest, 1):.0f}."
+        )
+        return Finding(message, cause, since, figures)
+    view = READING if watch["alarm"] == PAGE else watch["tail"] // 2
+    if view == CHANGE:
+        figures["change"] = change = float(usual["views"][CHANGE])
+        changes = _between(*_usual_range(usual, CHANGE))
+        message = f"The reading changed by {change:+.4g} to {reading:.6g}; a change is usually {changes}."
+    elif view == DAILY:
+        figures["usual_for_hour"] = expected = float(watch["expected"])
+        message = f"The reading is {reading:.6g}; at this hour it is usually near {expected:.6g}."
+    elif view != READING:
+        figures["mean"] = mean = float(usual["views"][view])
+        means = _between(*_usual_range(usual, view))
+        message = f"The reading is {reading:.6g} and its recent mean {mean:.6g}; that mean is usually {means}."
+    elif watch["cause"] == SPIKE:
+        message = f"The reading jumped to {reading:.6g}; it is usually {ranged}."
+    else:
+        moved = "stepped" if cause == "step" else "crept"
+        message = f"The readings have {moved} to {reading:.6g} since {_moment(since)}; they are usually {ranged}."
+    return Finding(message, cause, since, figures)
+
+
+def _usual_range(usual: np.void, view: int) -> tuple[float, float]:
+    below, above = usual["peaks"][2 * view : 2 * view + 2, 0].tolist()
+    return 0.0 - below, above
+
+
+def _between(low: float, high: float) -> str:
+    if not low <= high:
+        return "changing"  # too few readings for a range
+    return f"{low:.6g}" if low == high else f"between {low:.6g} and {high:.6g}"
 
 
 def drift(state: np.void, usual: np.void) -> Finding:
@@ -36,8 +87,8 @@ def drift(state: np.void, usual: np.void) -> Finding:
     comparable = spread > size * 1e-12
     if comparable:
         figures["ratio"] = size / spread
-    # The tests overlap, so the errors name the cause: a shift explains most of their squares.
-    if abs(shift) > 0.77 * size:
+    # The tests overlap, so the errors name the cause.
+    if abs(shift) > SHIFT_SHARE * size:
         cause = "shifted"
         side = "up" if shift > 0 else "down"
         times = f" ({abs(shift) / spread:.3g} times their usual size)" if comparable else ""

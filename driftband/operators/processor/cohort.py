@@ -27,7 +27,7 @@ class Cohort:
         self.pattern, self.rule, self.shape = pattern, rule, shape
         self.levels = np.array(rule.levels)
         self.bank = Bank(rule, shape)
-        self.monitors = SeriesMonitors(alerts, rule.levels)
+        self.monitors = SeriesMonitors(alerts, rule.levels, of_classes=not self.bank.wants_number)
         self.slots = Pool()
         self.series = np.empty(0, np.int32)  # by slot
 

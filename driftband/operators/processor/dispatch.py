@@ -21,7 +21,7 @@ class Dispatcher:
     waiting: Waiting
     coverage: Coverage
 
-    def calibrate(self, matches: Matches, events: Events, results: Results) -> None:
+    def calibrate(self, matches: Matches, events: Events, standings: np.ndarray, results: Results) -> None:
         if not len(matches.learn):
             return
         series, table, cohorts = (self.waiting.series[matches.step_ticket], self.series.table, self.series.cohorts)
@@ -30,14 +30,22 @@ class Dispatcher:
             matches.learn, table["slot"][series], matches.step_ticket, rows, matches.label, matches.label_classes
         )
         if len(cohorts) == 1:
-            self._run(cohorts[0], steps, matches.label_ts, events, results)
+            self._run(cohorts[0], steps, matches.label_ts, events, standings, results)
             return
         numbers = table["cohort"][series]
         for number in np.unique(numbers).tolist():
             own = numbers == number
-            self._run(cohorts[number], steps.take(own), matches.label_ts[own], events, results)
+            self._run(cohorts[number], steps.take(own), matches.label_ts[own], events, standings, results)
 
-    def _run(self, cohort: Cohort, steps: Steps, label_ts: np.ndarray, events: Events, results: Results) -> None:
+    def _run(
+        self,
+        cohort: Cohort,
+        steps: Steps,
+        label_ts: np.ndarray,
+        events: Events,
+        standings: np.ndarray,
+        results: Results,
+    ) -> None:
         issued, judged = cohort.bank.advance(steps, events)
         if len(issued):
             issuing = (~steps.learn).nonzero()[0]
@@ -52,11 +60,15 @@ class Dispatcher:
             echo |= {"ts": label_ts[learning], "label": steps.label[learning]}
             if steps.label_classes is not None and not cohort.bank.wants_number:
                 echo["label_classes"] = steps.label_classes[learning]
+            name_of = self.series.namer(cohort)
+            alerts, echo["p_value"] = cohort.monitors.observe(
+                slots, events.ts[rows], rows, standings[rows], judged, name_of
+            )
             results.outcomes.append(cohort.outcomes(judged, echo))
             if judged.stranger is not None and judged.stranger.any():
                 results.rejects += report_strangers(echo, judged.stranger)
             self.coverage.add(self.series.table["stream"][cohort.series[slots]], cohort.levels[0], judged)
-            results.alerts += cohort.monitors.observe(slots, events.ts[rows], judged, self.series.namer(cohort))
+            results.alerts += alerts
 
     def _echo(self, tickets: np.ndarray, streams: Texts) -> Echo:
         echo: Echo = {"stream": streams, "id": self.waiting.ids[tickets]}

@@ -37,7 +37,7 @@ def from_format_2(shard: dict[str, Any]) -> tuple[Stored, list[Stored]]:
         stored["labels"] = {name: labels[name][streams] for name in ("streams", "rhythms")}
         stored["labels"] |= {"settings": None, "incidents": _incidents(labels["incidents"], streams)}
         stored["coverage"], awaited = shard["tally"][streams], kept["series"][waiting]
-        stored["forecaster"] = forecaster and _forecaster(forecaster, streams)
+        stored["forecaster"] = [_forecaster(forecaster, streams) | {"places": place[streams]}] if forecaster else []
     stored["series"] = _series(shard["series"], place, hashes, waiting, awaited)
     return header, [stored]
 

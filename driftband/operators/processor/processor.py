@@ -1,5 +1,7 @@
 """The way of a batch: forecast, join, calibrate, monitor, and now and then evict."""
 
+import fnmatch
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -9,26 +11,27 @@ import numpy as np
 from driftband.errors import UserError
 from driftband.operators.arrays import grown
 from driftband.operators.calibration.scores import shape_problem
-from driftband.operators.forecast import Forecaster
 from driftband.operators.join.joiner import Join, Matches
 from driftband.operators.join.matching import REJECTED
 from driftband.operators.join.state import PREDICTIONS
-from driftband.operators.monitors import LabelMonitor
+from driftband.operators.monitors import LabelMonitor, ReadingMonitor
+from driftband.operators.monitors.incidents import EVICTED, RESET
 from driftband.operators.processor.coverage import Coverage
 from driftband.operators.processor.dispatch import Dispatcher
 from driftband.operators.processor.eviction import Sweeps
+from driftband.operators.processor.forecasts import Forecasts
 from driftband.operators.processor.names import NameIndex
 from driftband.operators.processor.rejects import LABEL_IS_NO_NUMBER, reject_row
 from driftband.operators.processor.routing import owners
 from driftband.operators.processor.series import SeriesTable
 from driftband.operators.processor.waiting import Waiting
-from driftband.schemas.batches import Clock, Events, Results, StreamStats, Totals
+from driftband.schemas.batches import NS_PER_MS, Clock, Events, Results, StreamStats, Totals
+from driftband.schemas.commands import Command
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
 from driftband.schemas.texts import Texts
 
 Stored = dict[str, Any]  # plain data and numpy arrays
-_NEVER = 2**62
 _STREAMS_A_PIECE = 4_096  # about 30 MB
 
 
@@ -39,19 +42,20 @@ class StreamProcessor:
     the state is the `header` and a `snapshot` of the streams.
     """
 
-    def __init__(self, settings: Settings, workers: int = 1) -> None:
-        """It is one of `workers`, which share the budget of pages."""
-        pages = settings.alerts.false_pages_per_month / workers
-        alerts = settings.alerts.model_copy(update={"false_pages_per_month": pages})
-        self._settings, self._forecaster = settings, None
-        if settings.forecast:
-            self._forecaster = Forecaster(settings.forecast, ahead=settings.join.ahead)
-            # Our own predictions cannot have the wrong ids, however long their horizon keeps labels unmatched.
-            alerts = alerts.model_copy(update={"unmatched_labels": _NEVER})
+    def __init__(self, settings: Settings, workers: int = 1, replaying: bool = False) -> None:
+        """It is one of `workers`, which share the budget of pages. In a replay, streams go by each other's time."""
+        watches = settings.watches(workers)
+        alerts = {pattern: watch.alerts for pattern, watch in watches.items()}
+        forecasts = [watch.forecast for watch in watches.values()]
+        self._settings, self._tags = settings, [watch.tags for watch in watches.values()]
+        self._forecasts = Forecasts(forecasts, settings.join.ahead)
         self._streams = NameIndex()
-        self._series = SeriesTable(settings.model_copy(update={"alerts": alerts}))
+        self._series = SeriesTable(settings, alerts)
         self._join, self._waiting, self._coverage = Join(settings.join), Waiting(), Coverage()
-        self._labels = LabelMonitor(alerts)
+        self._labels = LabelMonitor(list(alerts.values()), list(map(bool, forecasts)), replaying)
+        self._readings = ReadingMonitor(list(alerts.values()), list(map(bool, forecasts)))
+        self.silences: dict[str, int] = {}  # by pattern, the end in epoch milliseconds; replaced, as threads read it
+        self.next_command = 0  # its offset, which whoever reads them keeps here
         self._dispatcher = Dispatcher(self._series, self._waiting, self._coverage)
         self._sweeps = Sweeps()
         self._sweeps.plan(0, settings.state.max_streams)
@@ -79,8 +83,32 @@ class StreamProcessor:
             if clock and sweeps.due:
                 self._sweep(clock.wall, results)
         if results.alerts:
+            results.alerts = self._tagged(results.alerts)
             slots = self._streams.look_up([alert.stream for alert in results.alerts])
             self._changed[slots[slots >= 0]] = True
+        results.totals = self.totals()
+        return results
+
+    def obey(self, command: Command, ts: int) -> Results:
+        results, names = Results(Totals()), self._streams.names
+        if command.action == "silence":
+            silences = self.silences | {command.pattern: command.until}
+            self.silences = {pattern: until for pattern, until in silences.items() if until * NS_PER_MS > ts}
+        else:
+            matches, held = re.compile(fnmatch.translate(command.pattern)).match, self._streams.held()
+            # In order of name, so that the output does not depend on slots.
+            chosen = sorted((slot for slot in held.tolist() if matches(names[slot])), key=names.__getitem__)
+            streams = np.array(chosen, held.dtype)
+            self._changed[streams] = True
+            if chosen and command.action == "ack":
+                for monitor in (self._readings, self._labels, self._series):
+                    results.alerts += monitor.acknowledge(streams, ts)
+            elif chosen:
+                results.rejects += self._waiting.report(self._join.close(streams), names)
+                results.alerts += self._close(streams, ts, RESET)
+        results.alerts = sorted(
+            self._tagged(results.alerts), key=lambda alert: (alert.stream, alert.ts, alert.alert_id)
+        )
         results.totals = self.totals()
         return results
 
@@ -116,7 +144,7 @@ class StreamProcessor:
 
     def open_alerts(self) -> list[Alert]:
         of_series = [alert for cohort in self._series.cohorts for alert in cohort.monitors.open_alerts()]
-        return self._labels.open_alerts() + of_series
+        return self._tagged(self._readings.open_alerts() + self._labels.open_alerts() + of_series)
 
     def slots(self, owner: int = 0, count: int = 1) -> np.ndarray:
         """Those of the streams that belong to one owner among `count`."""
@@ -135,13 +163,21 @@ class StreamProcessor:
     def header(self) -> Stored:
         """What belongs to no stream: the clocks and the totals."""
         totals = {"ended": self._join.ended(), "unreadable": self.unreadable}
-        return {"sweeps": asdict(self._sweeps), "labels": self._labels.clock(), **totals}
+        commands = {"silences": self.silences, "next": self.next_command}
+        return {"sweeps": asdict(self._sweeps), "labels": self._labels.clock(), "commands": commands, **totals}
 
     def restore_header(self, header: Stored) -> None:
         self._sweeps = Sweeps(**header["sweeps"])
         self._labels.set_clock(header["labels"])
         self._join.add_ended(header["ended"])
         self.unreadable = header["unreadable"]
+        self.restore_commands([header])
+
+    def restore_commands(self, headers: Sequence[Stored]) -> None:
+        """Go on from the processor that had got least far, so that no stream misses a command."""
+        if stored := [header["commands"] for header in headers if "commands" in header]:
+            least = min(stored, key=lambda commands: commands["next"])
+            self.silences, self.next_command = least["silences"], least["next"]
 
     def add_totals(self, header: Stored) -> None:
         """Take over those of a processor that is no more."""
@@ -162,7 +198,8 @@ class StreamProcessor:
                 stored["join"], tickets, predictions = self._join.snapshot(streams)
                 stored["waiting"], waiting = self._waiting.snapshot(tickets), tickets[predictions]
                 stored["labels"], stored["coverage"] = self._labels.snapshot(streams), self._coverage.rows[streams]
-                stored["forecaster"] = self._forecaster and self._forecaster.snapshot(streams)
+                stored["forecaster"] = self._forecasts.snapshot(streams)
+                stored["readings"] = self._readings.snapshot(streams)
             stored["series"] = self._series.snapshot(streams, waiting, self._waiting.series[waiting])
             for cohort in stored["series"]["cohorts"] if only_learnt else ():
                 cohort["monitors"]["incidents"] = []
@@ -193,8 +230,9 @@ class StreamProcessor:
             self._waiting.restore(tickets, stored["waiting"], self._join.tickets.size)
             self._labels.restore(streams, stored["labels"], header["labels"])
             self._coverage.rows[streams], waiting = stored["coverage"], tickets[predictions]
-        if self._forecaster and stored.get("forecaster"):
-            self._forecaster.restore(streams, stored["forecaster"])
+            self._forecasts.restore(streams, stored["forecaster"])
+        if "readings" in stored:
+            self._readings.restore(streams, stored["readings"])
         self._waiting.series[waiting] = self._series.restore(streams, stored["names"], waiting, stored["series"], ahead)
         self.remove(self._streams.names[streams[foreign]].tolist())
 
@@ -209,18 +247,25 @@ class StreamProcessor:
         hashes = self._streams.activity["hash"][streams] = Texts.of(self._streams.names[streams]).hashes()
         self._join.open(streams, hashes)
         self._series.open_streams(streams)
-        self._labels.open(streams)
         self._coverage.open(streams)
-        if self._forecaster:
-            self._forecaster.open(streams)
+        patterns = self._series.rule_numbers(self._streams.names[streams].tolist())
+        for part in (self._forecasts, self._labels, self._readings):
+            part.open(streams, patterns)
         size = len(self._streams.names)
         self._changed, self._stored = grown(self._changed, size), grown(self._stored, size)
         self._changed[streams], self._stored[streams] = True, False
 
-    def _close(self, streams: np.ndarray, ts: int) -> list[Alert]:
+    def _close(self, streams: np.ndarray, ts: int, why: str = EVICTED) -> list[Alert]:
         self._gone += self._streams.names[streams[self._stored[streams]]].tolist()
         self._streams.remove(streams)
-        return self._labels.close(streams, ts) + self._series.close(self._series.of_streams(streams), ts)
+        alerts = self._readings.close(streams, ts, why) + self._labels.close(streams, ts, why)
+        return alerts + self._series.close(self._series.of_streams(streams), ts, why)
+
+    def _tagged(self, alerts: list[Alert]) -> list[Alert]:
+        if not any(self._tags):
+            return alerts
+        patterns = self._series.rule_numbers([alert.stream for alert in alerts]).tolist()
+        return [a.model_copy(update={"tags": self._tags[n] or None}) for a, n in zip(alerts, patterns, strict=True)]
 
     def _advance(self, events: Events, clock: Clock | None, in_order: bool, results: Results) -> None:
         shape = self._series.shapes(events)
@@ -236,13 +281,19 @@ class StreamProcessor:
         self._streams.touch(slots)
         self._changed[slots] = True
         streams = slots[numbers]
-        if self._forecaster:
-            events, streams = self._forecaster.expand(events, streams)
-            shape = np.zeros(len(events), np.int8)
-        series = self._series.find(events, streams, shape)
+        if self._forecasts:
+            events, streams = self._forecasts.expand(events, streams)
+            shape = np.zeros(len(events), np.int8) if self._forecasts.for_all else self._series.shapes(events).clip(0)
+        series, standings = self._series.find(events, streams, shape), np.zeros(len(events), np.int8)
         for matches in self._join.match(events, streams, *self._series.traits(series)):
             self._waiting.keep(matches, events, series, self._join.tickets.size)
-            self._dispatcher.calibrate(matches, events, results)
+            rows = matches.rows
+            # A label sent twice is one reading.
+            is_reading = events.is_label[rows] & (matches.verdict >= 0)
+            columns = streams[rows], events.ts[rows], events.value[rows], is_reading
+            alerts, standings[rows] = self._readings.observe(*columns, self._streams.names.__getitem__)
+            results.alerts += alerts
+            self._dispatcher.calibrate(matches, events, standings, results)
             self._watch_labels(self._arrivals(matches, events, streams, in_order, results), clock, results)
             results.rejects += self._waiting.report(matches.drops, self._streams.names)
 
@@ -289,5 +340,5 @@ class StreamProcessor:
         if len(stale := np.union1d(index.idle(quiet, sweeps.seconds, idle_seconds), excess)):
             stale = np.setdiff1d(stale, self._waiting.series[join.waiting_tickets()])
             self._changed[stream_of[stale]] = True
-            results.alerts += self._series.close(stale, ts)
+            results.alerts += self._series.close(stale, ts, EVICTED)
         sweeps.plan(len(streams), limit)

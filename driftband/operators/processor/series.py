@@ -18,6 +18,7 @@ from driftband.schemas.batches import Events
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
+from driftband.schemas.settings.alerts import AlertSettings
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.texts import Texts
 
@@ -30,8 +31,8 @@ _SHAPES = len(Shape)
 class SeriesTable:
     """A series is named (stream, model, horizon, shape). A retired one has a negative shape, so that none finds it."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._rules = settings, settings.rules()
+    def __init__(self, settings: Settings, alerts: dict[str, AlertSettings]) -> None:
+        self._settings, self._rules, self._alerts = settings, settings.rules(), alerts
         self._patterns = list(self._rules)
         self._matcher = re.compile("|".join(f"({fnmatch.translate(p)})" for p in self._patterns))
         self.index = NameIndex()
@@ -48,7 +49,7 @@ class SeriesTable:
         chosen = by_rule[0]
         if any((other != chosen).any() for other in by_rule[1:]):
             names, numbers = events.stream.distinct()
-            chosen = np.array(by_rule)[self._rule_numbers(names.tolist())[numbers], np.arange(len(events))]
+            chosen = np.array(by_rule)[self.rule_numbers(names.tolist())[numbers], np.arange(len(events))]
         return np.where(events.is_label, 0, chosen)
 
     def open_streams(self, streams: np.ndarray) -> None:
@@ -91,11 +92,19 @@ class SeriesTable:
         held = self.index.held()
         return held[places(streams, len(self._plain))[self.table["stream"][held]] >= 0]
 
-    def close(self, series: np.ndarray, ts: int) -> list[Alert]:
+    def acknowledge(self, streams: np.ndarray, ts: int) -> list[Alert]:
+        rows = self.table[self.of_streams(streams)]
+        return [
+            alert
+            for number, cohort in enumerate(self.cohorts)
+            for alert in cohort.monitors.acknowledge(rows["slot"][rows["cohort"] == number], ts)
+        ]
+
+    def close(self, series: np.ndarray, ts: int, why: str) -> list[Alert]:
         alerts, rows = [], self.table[series]
         for index in np.unique(rows["cohort"]).tolist():
             cohort, slots = self.cohorts[index], rows["slot"][rows["cohort"] == index]
-            alerts += cohort.monitors.close(slots, ts)
+            alerts += cohort.monitors.close(slots, ts, why)
             cohort.slots.release(slots)
         self._plain[rows["stream"]] = -1
         self.index.remove(series)
@@ -131,7 +140,7 @@ class SeriesTable:
     ) -> np.ndarray:
         """Returns the series of each ticket."""
         owner, series = stored["stream"], np.empty(len(stored["stream"]), np.int32)
-        rule_numbers = self._rule_numbers(names)[owner]
+        rule_numbers = self.rule_numbers(names)[owner]
         for whole in stored["cohorts"]:
             for rule_number, part in self._by_rule(whole, rule_numbers, stored["awaited"]):
                 members, number = part["series"], self._cohort_for(part, self._patterns[rule_number])
@@ -145,7 +154,7 @@ class SeriesTable:
         self.index.restore(series, stored["activity"], *ahead)
         return series[stored["awaited"]]
 
-    def _rule_numbers(self, streams: list[str]) -> np.ndarray:
+    def rule_numbers(self, streams: list[str]) -> np.ndarray:
         if len(self._patterns) == 1:
             return np.zeros(len(streams), int)
         number = {s: self._matcher.match(s).lastindex - 1 for s in set(streams)}  # type: ignore[union-attr,operator]
@@ -165,7 +174,7 @@ class SeriesTable:
         self.index.activity["hash"][series] = Texts.of(list(names)).hashes() + self.table["variant"][series].astype(
             "u8"
         )
-        kinds = self._rule_numbers(list(names)) * _SHAPES + shape
+        kinds = self.rule_numbers(list(names)) * _SHAPES + shape
         for kind in np.unique(kinds).tolist():
             pattern = self._patterns[kind // _SHAPES]
             self._place(series[kinds == kind], self._cohort(pattern, self._rules[pattern], kind % _SHAPES))
@@ -174,7 +183,7 @@ class SeriesTable:
         for number, cohort in enumerate(self.cohorts):
             if (cohort.pattern, cohort.shape) == (pattern, shape) and cohort.rule == rule:
                 return number
-        self.cohorts.append(Cohort(pattern, rule, shape, self._settings.alerts))
+        self.cohorts.append(Cohort(pattern, rule, shape, self._alerts[pattern or "*"]))
         return len(self.cohorts) - 1
 
     def _place(self, series: np.ndarray, number: int) -> np.ndarray:

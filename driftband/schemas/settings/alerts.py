@@ -1,15 +1,31 @@
 """When to alert."""
 
+import re
 from datetime import date, time, timedelta
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from driftband.schemas.settings.base import Duration, Section, TimeZone
 
-Kind = Literal["coverage", "drift", "labels"]
+Kind = Literal["anomaly", "coverage", "drift", "labels"]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+_OUR_LABELS = ("alertname", "incident", "pipeline", "severity", "stream")
+_LONGEST_TAG = 256
+
+
+def _check_tags(tags: dict[str, str]) -> dict[str, str]:
+    """They become Alertmanager's labels, so they follow its rules."""
+    for name, value in tags.items():
+        if not re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", name) or name in _OUR_LABELS:
+            raise ValueError(f"name a tag with letters, digits and _, and not {', '.join(_OUR_LABELS)}")
+        if not 0 < len(value) <= _LONGEST_TAG:
+            raise ValueError(f"a tag's value has from 1 to {_LONGEST_TAG} characters")
+    return tags
+
+
+Tags = Annotated[dict[str, str], Field(max_length=32), AfterValidator(_check_tags)]
 
 
 class QuietHours(Section):
@@ -40,6 +56,9 @@ class AlertSettings(Section):
     false_pages_per_month: float = Field(
         1.0, ge=1e-9, description="Alerts of severity `page` allowed in a healthy month, over all streams."
     )
+    anomaly_sensitivity: float = Field(
+        1.0, ge=0.01, le=10, description="For `anomaly` warnings: 2 halves the margin beyond the usual readings."
+    )
     tolerance: float = Field(
         0.2,
         ge=0.05,
@@ -50,10 +69,10 @@ class AlertSettings(Section):
         None, gt=0, lt=1, description="What the model's own band claims to cover. Left out: the `level` nearest to 0.9."
     )
     settle_labels: int = Field(
-        500, ge=20, description="Steady labels after which drifted errors count as the new normal."
+        500, ge=20, description="Labels after which drifted errors, or moved readings, count as the new normal."
     )
     settle_time: Duration = Field(
-        timedelta(minutes=15), description="The least event time before drifted errors count as the new normal."
+        timedelta(minutes=15), description="The least event time before they count as the new normal."
     )
     min_silence: Duration = Field(
         timedelta(seconds=30), description="The shortest silence that raises a `labels` alert."

@@ -1,11 +1,12 @@
 """The whole settings file."""
 
 import json
-from typing import Any, Literal, Self
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from driftband.schemas.settings.alerts import AlertSettings
+from driftband.schemas.settings.alerts import AlertSettings, Tags
 from driftband.schemas.settings.base import Section
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.files import FileSettings
@@ -27,11 +28,22 @@ def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 class StreamOverride(Section):
-    """Any calibration key, for the streams that match."""
+    """For the streams that match: these keys, and any calibration key."""
 
     model_config = ConfigDict(extra="allow")
 
     match: str = Field(description="A shell-style pattern, such as `boiler-*`. The first that matches applies.")
+    alerts: dict[str, Any] = Field(default_factory=dict, description="Any keys of `[alerts]`, quiet hours included.")
+    forecast: dict[str, Any] | None = Field(None, description="Any keys of `[forecast]`.")
+    tags: Tags = Field(default_factory=dict, description='Repeated in its alerts, such as `{ team = "boilers" }`.')
+
+
+class Watch(NamedTuple):
+    """What a pattern's streams have besides their calibration."""
+
+    alerts: AlertSettings
+    forecast: ForecastSettings | None
+    tags: dict[str, str]
 
 
 class Settings(Rule):
@@ -41,7 +53,7 @@ class Settings(Rule):
         "driftband", description="The consumer group, and the prefix of internal topics and transactional ids."
     )
     outcomes: Literal["misses", "all", "none"] = Field("misses", description="Which outcomes `run` publishes.")
-    streams: list[StreamOverride] = Field(default_factory=list, description="Calibration by stream pattern.")
+    streams: list[StreamOverride] = Field(default_factory=list, description="Settings by stream pattern.")
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()
     state: StateSettings = StateSettings()
@@ -69,6 +81,26 @@ class Settings(Rule):
             rules.setdefault(override.match, Rule.model_validate(overlay(base, changes)))
         return rules
 
+    def watches(self, workers: int = 1) -> dict[str, Watch]:
+        """For each pattern of `rules`. Those with no page budget of their own share the pipeline's, as do workers."""
+        overrides: dict[str, StreamOverride] = {}
+        for override in [*self.streams, StreamOverride(match="*")]:
+            overrides.setdefault(override.match, override)
+        share = {"false_pages_per_month": max(self.alerts.false_pages_per_month / len(overrides), 1e-9)}
+        alerts = self.alerts.model_dump(exclude_unset=True) | share
+        watches = {}
+        for pattern, override in overrides.items():
+            forecast = self.forecast
+            if override.forecast is not None:
+                base = forecast.model_dump(exclude_unset=True) if forecast else {}
+                if override.forecast.get("model", "seasonal") != "seasonal":
+                    base.pop("season", None)
+                forecast = ForecastSettings.model_validate(base | override.forecast)
+            own = AlertSettings.model_validate(alerts | override.alerts)
+            own = own.model_copy(update={"false_pages_per_month": own.false_pages_per_month / workers})
+            watches[pattern] = Watch(own, forecast, override.tags)
+        return watches
+
     def input_sides(self) -> dict[str, list[Side]]:
         """Each input topic, those of labels first, and what it holds."""
         sides: dict[str, list[Side]] = {}
@@ -94,7 +126,10 @@ class Settings(Rule):
 
     @model_validator(mode="after")
     def _forecasts_in_time_join_by_time(self) -> Self:
-        if self.forecast and self.forecast.in_time and "by" not in self.join.model_fields_set:
+        forecasts = [watch.forecast for watch in self.watches().values() if watch.forecast]
+        if len({isinstance(forecast.horizons(self.join.ahead)[0], timedelta) for forecast in forecasts}) > 1:
+            raise ValueError("one pipeline joins one way, so give every forecast's horizon in time, or all in readings")
+        if any(forecast.in_time for forecast in forecasts) and "by" not in self.join.model_fields_set:
             object.__setattr__(self, "join", self.join.model_copy(update={"by": "next"}))
         return self
 

@@ -24,10 +24,14 @@ def _check_header(value: SecretStr) -> SecretStr:
     return value
 
 
-SecretUrls = Annotated[
-    list[Annotated[SecretStr, AfterValidator(_check_url)]],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
-]
+def _check_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[A-Za-z0-9]{32}", key.get_secret_value()):
+        raise ValueError("an integration key is 32 letters and digits")
+    return key
+
+
+_OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+SecretUrls = Annotated[list[Annotated[SecretStr, AfterValidator(_check_url)]], _OneOrMore]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
@@ -63,22 +67,37 @@ class NotifySettings(Section):
         default_factory=list, description="Alertmanager's base URL, or one for each member of its cluster."
     )
     webhook: SecretUrls = Field(
-        default_factory=list, description="A URL, or several, to which incidents are posted as JSON."
+        default_factory=list,
+        description="A URL, or several. Slack's, Teams' and Google Chat's get their own formats, and any other JSON.",
+    )
+    pagerduty: Annotated[list[Annotated[SecretStr, AfterValidator(_check_key)]], _OneOrMore] = Field(
+        default_factory=list, description="The integration key of a PagerDuty service (Events API v2), or several."
+    )
+    apprise: Annotated[list[SecretStr], _OneOrMore] = Field(
+        default_factory=list, description="An Apprise URL, or several, for any other service that Apprise knows."
     )
     headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_check_header)]] = Field(
-        default_factory=dict, description="Sent to every URL, such as `Authorization`."
+        default_factory=dict, description="Sent to Alertmanager and JSON webhooks, such as `Authorization`."
     )
     severity: Literal["page", "warning"] = Field("page", description="The least severity to deliver.")
     group_wait: Duration = Field(
         timedelta(seconds=10), description="How long a new incident gathers alerts before it is sent."
     )
     group_gap: Duration = Field(
-        timedelta(minutes=5), description="An alert joins an open incident whose last alert is this recent."
+        timedelta(minutes=5),
+        description="While alerts come this close together, each incident gathers for longer, up to this long.",
     )
     settle: Duration = Field(
         timedelta(minutes=2), description="An incident resolves once it has had no open alert for this long."
     )
     repeat: Duration = Field(timedelta(hours=4), description="How often a webhook is reminded of an open incident.")
+    max_age: Duration = Field(
+        timedelta(hours=1), description="An alert older than this, in event time, is sent only if it still holds."
+    )
+
+    @property
+    def has_receiver(self) -> bool:
+        return bool(self.alertmanager or self.webhook or self.pagerduty or self.apprise)
 
 
 class LogSettings(Section):
