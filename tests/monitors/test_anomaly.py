@@ -64,6 +64,12 @@ def test_a_dead_reading_pages_each_time_and_stays_open_until_it_recovers(value, 
     assert {at(alert) // 200 for alert in alerts if alert.state == "resolved"} == {4_500 // 200, 13_500 // 200}
 
 
+@pytest.mark.parametrize("value", [0.0, -9_999.0])
+def test_glitches_in_a_dead_reading_do_not_end_its_page(value):
+    readings = np.r_[noise(AT), np.where(np.arange(6_000) % 700 == 699, 80.0, value)]
+    assert [alert.state for alert in run(readings)] == ["firing", "firing"]
+
+
 def test_a_setpoint_that_turns_into_an_error_code_pages():
     (page,) = pages(run(np.r_[np.full(AT, 21.0), np.full(2_000, -9_999.0)]))
     assert at(page) < AT + 10

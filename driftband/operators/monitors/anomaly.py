@@ -17,10 +17,12 @@ from driftband.operators.monitors.budget import PAGE, QUIET, WARNING, page_evide
 from driftband.operators.monitors.extremes import BLOCK, CHANGE, FAST, OPENING, READING, SLOW, highest, lowest
 from driftband.operators.monitors.habit import RECURRENCE, YOUNG, is_habit, is_unproven
 from driftband.operators.monitors.stuck import LEAST_RUN, RUNS, judge_run, learn_run
+from driftband.operators.monitors.timing import TIMING, is_uneven, note_time
 
 CAUSES = ("spike", "step", "ramp", "stuck")
 SPIKE, STEP, RAMP, STUCK = range(4)
-# What the other tests are told of each reading.
+# A reading's *standing*, which the tests of its series are told: nothing special; the same as the last few; soon after
+# a lone spike; late, or soon after a late one; the first of a machine's other state; stuck or wild.
 ORDINARY, RESTING, ECHO, DISORDERED, SWITCHED, DEAD = range(6)
 RESTLESS = 8  # added to any of them: the level wanders and the readings come unevenly, as trades do
 
@@ -30,25 +32,17 @@ _LEAST_CHANGES, _LONGEST_MEAN_RUN = 16, 100
 _FAR = 4.0  # times the range in which a steady stream's level has wandered
 _WILD = 10.0  # times the largest usual reading: a reading so large that repeats is a code for a fault
 _WILD_EVIDENCE = 4.0  # a reading that is merely far gives 1
-_REPORTED_FOR = 1_000  # readings
-_OUT_OF_STEP = 8.0  # usual gaps: behind by more, a reading is late, and after more it follows a pause
-_CLOCK_WAS_SET = 1_024  # late readings in a row
-_FALSE_STARTS = 2
-_STEP_LEAD = 3.5
-_UNEVEN = 0.25  # of gaps are short; random arrivals have 0.39, and a sensor's clock none
+_REPORTED_FOR = 1_000  # readings for which a brief excursion may be repeated without another warning
+_FALSE_STARTS = 2  # then stray readings are taken to be the stream's nature
+_STEP_LEAD = 3.5  # how many times further than the slow mean the fast one has moved, soon after a step
 
 ANOMALY = np.dtype(
     [
         ("readings", "i8"),
         ("varied", "i8"),  # readings since it had made enough changes
         ("last", "f8"),
-        ("last_ts", "i8"),
-        ("latest_ts", "i8", 2),  # the two latest, so that one wild time makes no other late
-        ("gap", "f8"),
-        ("short_gaps", "f4"),  # the share that are under half of the mean
+        ("timing", TIMING),
         ("wanders", "?"),
-        ("late", "i4"),
-        ("disorder", "i4"),  # readings for which a forecast may still rest on a late one
         ("sharp_change", "f8"),  # the last change, if it was far larger than usual
         ("spiked_at", "i8"),
         ("echo_until", "i8"),
@@ -57,7 +51,7 @@ ANOMALY = np.dtype(
         ("stuck", "i1"),  # the alarm that the current run has earned
         ("acknowledged", "?"),  # of the current run
         ("false_starts", "i1"),
-        ("cause", "i1"),  # this and the next twelve: of the open incident, or the last
+        ("cause", "i1"),  # this and the next thirteen: of the open incident, or the last
         ("tail", "i1"),
         ("sudden", "?"),
         ("leapt", "?"),
@@ -66,6 +60,7 @@ ANOMALY = np.dtype(
         ("since", "i8"),
         ("began_at", "i8"),
         ("odd_at", "i8"),
+        ("dead_at", "i8"),
         ("odd", "i8"),
         ("far", "i8"),
         ("evidence", "f8"),
@@ -89,18 +84,16 @@ def watch_reading(watch: Any, usual: Any, reading: float, ts: int, rules: Any) -
     if watch.readings == 0:
         extremes.start(usual, reading)
         watch.last, watch.runs.since = reading, ts
-        watch.last_ts = watch.latest_ts[0] = watch.latest_ts[1] = ts
-    elif ts == watch.last_ts and reading == watch.last:
+    elif ts == watch.timing.last and reading == watch.last:
         # One reading given for each of several models or horizons, or one trade in several parts.
         return _standing(watch)
-    elapsed, watch.last_ts = float(ts) - float(watch.last_ts), ts
-    watch.disorder = 2 * BLOCK if -elapsed > _OUT_OF_STEP * watch.gap else max(watch.disorder - 1, 0)
-    if _is_late(watch, ts):
+    late, paused = note_time(watch.timing, ts, watch.readings + 1)
+    if late:
         return DISORDERED
     watch.readings += 1
     runs, change = watch.runs, reading - watch.last
     # Over a pause, or while a dead sensor was replaced, anything may have moved.
-    paused = abs(elapsed) > _OUT_OF_STEP * watch.gap or watch.acknowledged
+    paused |= watch.acknowledged
     if change:
         _end_run(watch, ts)
     runs.length += 1
@@ -116,7 +109,7 @@ def watch_reading(watch: Any, usual: Any, reading: float, ts: int, rules: Any) -
 @part
 def _has_lasted(watch: Any, ts: int, rules: Any) -> bool:
     """Readings that come unevenly may come in a rush, so their run must be long in time as well."""
-    return watch.short_gaps < _UNEVEN or float(ts) - float(watch.runs.since) >= rules.settle_ns
+    return not is_uneven(watch.timing) or float(ts) - float(watch.runs.since) >= rules.settle_ns
 
 
 @part
@@ -125,7 +118,7 @@ def _standing(watch: Any) -> int:
         return DEAD
     if watch.readings == watch.switched_at:
         return SWITCHED
-    if watch.disorder:
+    if watch.timing.disorder:
         return DISORDERED
     if watch.readings < watch.echo_until:
         return ECHO
@@ -147,37 +140,19 @@ def _note_spike(watch: Any, usual: Any, change: float) -> bool:
 
 @part
 def is_restless(watch: Any) -> bool:
-    return watch.wanders and watch.short_gaps >= _UNEVEN
+    return watch.wanders and is_uneven(watch.timing)
 
 
 @part
 def _page_evidence(watch: Any, rules: Any) -> float:
-    return page_evidence(rules.warning, rules.false_pages, rules.watched, watch.gap)
-
-
-@part
-def _is_late(watch: Any, ts: int) -> bool:
-    """Keep the stream's clock, and say whether this reading comes from a device's buffer."""
-    latest = watch.latest_ts
-    if float(latest[1]) - float(ts) > _OUT_OF_STEP * watch.gap:
-        watch.late, watch.disorder = watch.late + 1, 2 * BLOCK
-        if watch.late < _CLOCK_WAS_SET:
-            return True
-        latest[0] = latest[1] = ts
-    watch.late, before = 0, latest[1]
-    latest[0], latest[1] = max(latest[0], ts), max(latest[1], min(latest[0], ts))
-    step = float(latest[1]) - float(before)
-    watch.short_gaps += ((2 * step < watch.gap) - watch.short_gaps) / min(watch.readings + 1, YOUNG)
-    if step > 0:
-        most = _OUT_OF_STEP * watch.gap if watch.gap else step
-        watch.gap += (min(step, most) - watch.gap) / (min(watch.readings, BLOCK) if watch.gap else 1)
-    return False
+    return page_evidence(rules.warning, rules.false_pages, rules.watched, watch.timing.gap)
 
 
 @part
 def _end_run(watch: Any, ts: int) -> None:
     runs, learn = watch.runs, watch.stuck == QUIET or watch.acknowledged
-    if watch.stuck != QUIET and not watch.acknowledged:
+    # A glitch in a dead reading makes no recurrence, so only an incident's first run is judged.
+    if watch.stuck != QUIET and not watch.acknowledged and watch.past.ended_at <= watch.began_at:
         learn = is_habit(watch.past, runs.since, watch.readings - runs.length, watch.readings)
     if learn and not (watch.wild and (watch.alarm != QUIET or watch.acknowledged)):
         learn_run(runs, watch.last)
@@ -214,15 +189,19 @@ def _judge(watch: Any, usual: Any, reading: float, change: float, ts: int, rules
     if tail >= 0 or watch.stuck != QUIET:
         watch.odd, watch.odd_at, watch.wild = watch.odd + 1, watch.readings, wild
     watch.far += far
+    if wild or watch.stuck != QUIET:
+        watch.dead_at = watch.readings
     watch.evidence = max(watch.evidence + (_WILD_EVIDENCE if wild else 1.0 if far else -1.0), 0.0)
     if watch.readings - watch.odd_at >= BLOCK:
         _recover(watch, usual, rules)
     elif watch.alarm != PAGE and _should_page(watch, usual, low <= reading <= high, rules):
         watch.alarm = PAGE
         watch.cause = STUCK if watch.stuck != QUIET else STEP if watch.sudden or wild else RAMP
-    elif watch.readings - watch.began_at >= rules.settle_labels and watch.runs.length < _RESTING_RUN:
-        lasted = float(watch.latest_ts[1]) - float(watch.since)
-        if lasted >= rules.settle_ns and watch.odd_at == watch.readings and not wild:
+    elif (
+        watch.readings - max(watch.began_at, watch.dead_at) >= rules.settle_labels and watch.runs.length < _RESTING_RUN
+    ):
+        lasted = float(watch.timing.latest[1]) - float(watch.since)
+        if lasted >= rules.settle_ns and watch.odd_at == watch.readings:
             accept(watch, usual, rules)
 
 
@@ -289,7 +268,6 @@ def _open(watch: Any, usual: Any, tail: int, leapt: bool, ts: int) -> None:
     watch.alarm, watch.tail, watch.leapt, watch.settled = WARNING, tail, leapt, False
     watch.since, watch.began_at, watch.odd, watch.far, watch.evidence = ts, watch.readings, 0, 0, 0.0
     watch.expected = usual.by_hour[extremes.hour_of(ts)]
-    # After a step the fast mean is far ahead of the slow one, which keeps up with a ramp.
     fast, slow = usual.views[FAST] - usual.centers[READING], usual.views[SLOW] - usual.centers[READING]
     record = not lowest(usual, CHANGE) <= usual.views[CHANGE] <= highest(usual, CHANGE)
     watch.sudden = leapt or record or (abs(fast) > _STEP_LEAD * abs(slow) and not watch.wanders)
