@@ -29,6 +29,7 @@ _RANKS = np.array([NormalDist().cdf((step + 0.5) * SCORE_STEP) for step in range
 # The middle of each bin, in units: the edges are 1, 1.5, 2, 3, 4, 6 and so on.
 _MIDDLES = np.array([0.0] + [(1.22, 1.72)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])
 _EDGES = np.array([0.0] + [(1.0, 1.5)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])  # the inner ones
+_LOG_WIDTHS = np.log([2 / 1.5, 1.5])  # of even and of odd bins
 _TAIL_COUNT = 4.0  # errors, fewer than which say little of their share
 
 _COUNT, _POWER, _LAGGED, _SMOOTH_POWER, _SIZE_POWER, _SMOOTH_SIZE_POWER = range(6)
@@ -50,6 +51,7 @@ REFERENCE = np.dtype(
         ("scores", "i1", _BINS),
         ("block", "u2", _BINS),
         ("counts", "f4", _BINS),
+        ("total", "f4"),
         ("moments", "f4", 6),
         ("bias", "f8"),  # mean and standard deviation of usual errors
         ("spread", "f8"),
@@ -136,14 +138,12 @@ def p_value(usual: Any, error: float, step: int, one_sided: bool, tied: bool) ->
     over that bin and the one before, which is right for a heavy tail and cautious for a light one. Errors that are
     `tied` may all lie at one point of their bin, and so get its whole share.
     """
-    counts, ring, total = usual.counts, abs(step), 0.0
-    for index in range(_BINS):
-        total += counts[index]
+    counts, ring, total = usual.counts, abs(step), float(usual.total)
     if one_sided and step <= 0:
         above = 0.0
         for index in range(SIDE + step, _BINS):
             above += counts[index]
-        return (above + 1) / (total + 1)
+        return min((above + 1) / (total + 1), 1.0)
     if error == usual.center or (ring == 0 and tied):
         return 1.0
     lower_side, distance = 0.0 if one_sided else 1.0, abs(error - usual.center) / usual.unit
@@ -154,9 +154,9 @@ def p_value(usual: Any, error: float, step: int, one_sided: bool, tied: bool) ->
         at -= 1
         inner, outer = inner + counts[SIDE + at] + lower_side * counts[SIDE - at], inner
     if at == ring and tied:
-        return (inner + 1) / (total + 1)
+        return min((inner + 1) / (total + 1), 1.0)
     if at == ring and ring < SIDE:
-        power = math.log((inner + 1) / (outer + 1)) / math.log(_EDGES[at + 1] / _EDGES[at])
+        power = math.log((inner + 1) / (outer + 1)) / _LOG_WIDTHS[at % 2]
     else:
         before = inner + counts[SIDE + at - 1] + lower_side * counts[SIDE - at + 1]
         # Two bins are a doubling. No tail is taken to be heavier than Cauchy's.
@@ -190,6 +190,7 @@ def learn_block(usual: Any) -> None:
         total += count
     for index in range(6):
         usual.moments[index] = usual.moments[index] * kept + usual.block_moments[index]
+    usual.total = total
     usual.seen += int(usual.block_moments[_COUNT])
     drop_block(usual)
     _fit_bins(usual, total)

@@ -167,8 +167,10 @@ class SeriesMonitors:
 
     def restore(self, slots: np.ndarray, snapshot: dict) -> None:
         """Fill these slots, just opened, with a snapshot's rows."""
-        self._references[slots], self._drifts[slots] = snapshot["references"], with_fields(snapshot["drifts"], DRIFT)
+        self._references[slots] = with_fields(snapshot["references"], REFERENCE)
+        self._drifts[slots] = with_fields(snapshot["drifts"], DRIFT)
         if "moving" not in snapshot["drifts"].dtype.names:  # state format 2
+            self._references["total"][slots] = self._references["counts"][slots].sum(axis=1)
             self._drifts["days"][slots] = DAYS_NEEDED
             for field in ("moving", "began_at", "loud_at"):
                 self._drifts[field][slots] = self._drifts["labels"][slots]
