@@ -9,6 +9,7 @@ import tomllib
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from driftband.observe.live.metrics import METRICS
 from driftband.schemas.settings import load_settings, parse_settings
@@ -55,6 +56,13 @@ def test_the_dashboard_and_rules_query_metrics_that_exist(tmp_path):
     tool("promtool", "check", "rules", tmp_path / "rules.yml")
     used = re.findall(r"driftband_(\w+)", " ".join(queries) + (DEPLOY / "prometheus/rules.yml").read_text())
     assert set(used) <= set(METRICS)
+
+
+def test_the_image_pins_every_dependency_within_its_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = dict(re.findall(r"^([\w-]+)==(\S+)", (DEPLOY / "constraints.txt").read_text(), re.MULTILINE))
+    for needed in map(Requirement, project["dependencies"] + project["optional-dependencies"]["registry"]):
+        assert needed.specifier.contains(pins.get(needed.name, "0")), f"renew deploy/constraints.txt for {needed}"
 
 
 def test_compose_accepts_the_stack():
