@@ -64,7 +64,7 @@ class Process:
         self.failure: BaseException | None = None
         self.stops: dict[int, Stop] = {}  # by process
         self._stopping: Stop | None = None
-        self._said_stop = False
+        self.connected = self._said_stop = False
         self._heard: dict[int, float] = {}  # by process, once it reads
         self._early: list[Chunk] = []  # sent before this worker had its plan
         self._taken: list[Chunk] = []  # and not yet journalled
@@ -75,6 +75,7 @@ class Process:
 
     def next_batch(self) -> list[Item]:
         """Called by Bytewax. No error may reach it, since it would turn that into a panic."""
+        self.connected = True
         if self._said_stop:
             raise StopIteration
         if plans := self._plans:

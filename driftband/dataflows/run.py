@@ -1,8 +1,10 @@
 """The service: one process of the Kafka dataflow."""
 
+import atexit
 import contextlib
 import faulthandler
 import gc
+import os
 import socket
 import threading
 import time
@@ -98,7 +100,7 @@ class _Incidents:
         control.write(self._kafka, _INCIDENTS, value)
 
 
-def _execute(process: Process, cluster: Cluster) -> None:
+def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
     flow, panics = Dataflow("driftband"), list[BaseException]()
     op.output("work", op.input("read", flow, _Reading(process)), _Working(process, cluster.process))
     peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
@@ -112,7 +114,13 @@ def _execute(process: Process, cluster: Cluster) -> None:
     (thread := threading.Thread(target=engine, name="dataflow", daemon=True)).start()
     while thread.is_alive() and not process.failure:
         thread.join(0.2)
+        if retry.stop_requested and not process.connected:
+            thread.join(_SECONDS_TO_FAIL)
+            if not process.connected:
+                os._exit(0)  # Bytewax would wait for the other processes for ever
     thread.join(_SECONDS_TO_FAIL)
+    if thread.is_alive():  # Python cannot shut down around Bytewax's threads
+        atexit.register(os._exit, getattr(process.failure, "exit_status", 1))
     if process.failure:
         raise process.failure
     if panics and not peers:
@@ -148,7 +156,7 @@ def run(
         while True:
             start = plan_start(kafka, count, until_caught_up) if cluster.process == 0 else None
             process = Process(kafka, cluster.process, count, service, observers, start)
-            _execute(process, cluster)
+            _execute(process, cluster, retry)
             if max(process.stops.values()) != Stop.TOPICS_CHANGED:
                 return process.worker.processor if process.worker else None
             service.adopt(None)

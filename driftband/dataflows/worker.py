@@ -57,6 +57,8 @@ class Worker:
     def __init__(self, kafka: Connection, writer: Writer, number: int, workers: int) -> None:
         self._kafka, self._writer, self._number, self._workers = kafka, writer, number, workers
         self.snapshots = Snapshots(kafka, writer, number, workers)
+        # Always by today's settings, or an output that cannot be written could never be changed.
+        self._output = Output(kafka.settings, writer, kafka.retry)
         self._work, self._stored_at = 0.0, time.monotonic()
         self._seconds_a_stream = _SECONDS_A_STREAM
 
@@ -128,7 +130,7 @@ class Worker:
         self._writer.commit(write)
 
     def _load(self, settings: Settings) -> None:
-        self._settings, self._output = settings, Output(settings, self._writer, self._kafka.retry)
+        self._settings = settings
         self.processor, self.merge = StreamProcessor(settings, self._workers), Merge()
         self.processor.restore_header(self.manifest.header)
         try:

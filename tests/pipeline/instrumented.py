@@ -8,8 +8,10 @@ Workers started by `--workers` are instrumented too.
 import json
 import os
 import pkgutil
+import select
 import signal
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -57,6 +59,8 @@ def record_final_state(path, original=run.run):
 
 
 if __name__ == "__main__":
+    if "FAKETIME_TIMESTAMP_FILE" in os.environ:  # libfaketime refuses the call with which Python sleeps
+        time.sleep = lambda seconds: select.select([], [], [], seconds)
     if point := os.environ.get("SIGNAL_AT"):
         signal_at(*point.split())
     if path := os.environ.get("FINAL_STATE"):

@@ -151,6 +151,21 @@ def test_what_a_restart_after_a_crash_needs_is_gone(rig, role, words):
     assert len(published) == 1_320 or role == "journal"
 
 
+def test_output_that_a_topic_refuses_is_published_once_the_settings_are_mended(rig):
+    rig.create("strict", 1, **{"message.timestamp.before.max.ms": "0"})
+    rig.send(traffic(0, 50))
+    assert f"cannot write to {rig.name}.strict" in rig.refusal("--set", f"topics.outcomes={rig.name}.strict", status=1)
+    rig.catch_up()
+    rig.assert_equals_replay()
+
+
+def test_a_process_that_waits_for_its_peers_can_be_stopped(rig):
+    with rig.running("--process-id", "1", "--addresses", f"127.0.0.1:{free_port()},127.0.0.1:{free_port()}") as process:
+        eventually(lambda: "retrying" in process.log.read_text())
+        process.terminate()
+        assert process.wait(60) == 0
+
+
 def test_a_native_crash_leaves_a_trace(rig):
     with rig.running() as process:
         eventually(lambda: '"running"' in process.log.read_text())

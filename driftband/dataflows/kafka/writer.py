@@ -48,24 +48,26 @@ class Writer:
 
     def room(self, topic: str) -> int:
         """The largest value that it takes."""
-        return self._kafka.max_bytes.get(topic, min(self._kafka.max_bytes.values())) - _OVERHEAD_BYTES
+        return self._kafka.max_bytes[topic] - _OVERHEAD_BYTES
 
     def commit(self, write: Callable[[], None], is_committed: Callable[[], bool] = lambda: False) -> None:
         """Run `write` in a transaction. After a failure whose outcome is unknown, `is_committed` has to tell."""
-        while True:
+
+        def attempt() -> bool | None:
             try:
                 self._producer.begin_transaction()
                 write()
                 self._finish(self._producer.commit_transaction, "Kafka")
-                return
+                return True
             except KafkaException as failure:
                 with contextlib.suppress(KafkaException):  # for the reports, which name the topic and the cause
                     self._producer.poll(0)
                 self._judge(*(self._refused or ("Kafka", failure.args[0])))
             self._producer.purge()
             self._open()
-            if is_committed():
-                return
+            return is_committed() or None
+
+        self._kafka.retry.until(attempt)
 
     def send(self, topic: str, key: str | None, value: bytes | None, partition: int = -1, **options: Any) -> None:
         def attempt() -> bool | None:
@@ -140,6 +142,7 @@ class Writer:
             raise DriftbandError(
                 f"cannot write to {place}: {error.str()}; nothing is lost, and the next run publishes it"
             )
+        self._kafka.retry.note(error.str())
         log.warning("a transaction failed, and will be made again: %s", error.str())
 
     def _on_report(self, error: KafkaError | None, message: Message) -> None:
