@@ -58,7 +58,7 @@ class Process:
         self._kafka, self._number, self._count, self._service = kafka, number, count, service
         self._observers = [service.observe, *observers]
         self._plans: list[Plan] = start[0] if start else []
-        self._writer = start[1] if start else None
+        self.writer = start[1] if start else None
         self.worker: Worker | None = None
         self._source: Source | None = None
         self.failure: BaseException | None = None
@@ -146,7 +146,8 @@ class Process:
 
     def _begin(self, plan: Plan) -> None:
         kafka, sides = self._kafka, self._kafka.settings.input_sides()
-        worker = Worker(kafka, self._writer or Writer(kafka, plan.claim, self._number), self._number, self._count)
+        self.writer = self.writer or Writer(kafka, plan.claim, self._number)
+        worker = Worker(kafka, self.writer, self._number, self._count)
         worker.recover(plan.recovery, plan.positions, kafka.settings)
         self._service.adopt(worker.processor)
         self._commands = CommandReader(kafka.clients, kafka.commands, worker.processor.next_command)

@@ -112,8 +112,12 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
             panics.append(panic)
 
     (thread := threading.Thread(target=engine, name="dataflow", daemon=True)).start()
+    wall = time.time()
     while thread.is_alive() and not process.failure:
         thread.join(0.2)
+        before, wall = wall, time.time()
+        if wall < before and process.writer:
+            process.writer.wake()
         if retry.stop_requested and not process.connected:
             thread.join(_SECONDS_TO_FAIL)
             if not process.connected:

@@ -284,8 +284,10 @@ def test_output_goes_on_when_the_wall_clock_steps_back(rig, tmp_path):
     with rig.running(**faked, FAKETIME_DONT_FAKE_MONOTONIC="1") as process:
         rig.send(traffic(0, 10))
         rig.wait_for("outcomes", 120)
-        offset.write_text("-1h")
-        time.sleep(3)
+        # Ahead and back, since the kernel's clock is not faked: timed waits then overrun as after a real step.
+        for step in ("+1h", "+0"):
+            offset.write_text(step)
+            time.sleep(2.5)
         rig.send(traffic(10, 20))
         rig.wait_for("outcomes", 240)
         process.terminate()

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 Client = TypeVar("Client")
 
 CONNECT_SECONDS = 8
+_NAP_SECONDS = 0.002
 # Failures that trying again will not mend.
 _REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError.SASL_AUTHENTICATION_FAILED)
 
@@ -55,6 +56,13 @@ _PRODUCER_RULES = {
     "message.timeout.ms": 0,  # an outage is waited out; in a transaction, for as long as that may last
     "partitioner": "murmur2_random",  # Java's
 }
+
+
+def consume(consumer: Consumer, most: int) -> list[Message]:
+    """Naps if there is nothing. The client's own timeout waits for all of `most`, and goes by the wall clock."""
+    if not (messages := consumer.consume(most, 0)):
+        time.sleep(_NAP_SECONDS)
+    return messages
 
 
 def raise_if_lasting(message: Message) -> None:

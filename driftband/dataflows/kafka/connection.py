@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from driftband.dataflows.kafka.clients import LOST, Clients, raise_if_lasting
+from driftband.dataflows.kafka.clients import LOST, Clients, consume, raise_if_lasting
 from driftband.dataflows.kafka.commands import commands_topic
 from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.topics import Topics
@@ -62,7 +62,7 @@ class Connection:
         try:
             consumer.assign([TopicPartition(topic, partition, start)])
             while True:
-                for message in self.retry.until(lambda: consumer.consume(64, 0.01) or None):
+                for message in self.retry.until(lambda: consume(consumer, 64) or None):
                     error, offset = message.error(), message.offset() or 0
                     if error and error.code() in LOST:
                         raise DamagedState(f"records that a restart needs are gone from the topic {topic}")

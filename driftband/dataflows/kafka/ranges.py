@@ -59,7 +59,7 @@ class Ranges:
         offset = wanted.offset
 
         def attempt() -> list[Chunk] | None:
-            chunks = self._retry.with_registry(partial(reader.read, 0.02))
+            chunks = self._retry.with_registry(partial(reader.read, nap=True))
             return chunks if chunks or wanted.offset > offset else None
 
         for chunk in self._retry.until(attempt):

@@ -7,7 +7,7 @@ from itertools import filterfalse, pairwise
 import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from driftband.dataflows.kafka.clients import LOST, Clients, raise_if_lasting
+from driftband.dataflows.kafka.clients import LOST, Clients, consume, raise_if_lasting
 from driftband.formats.decoding import Decoder
 from driftband.operators.processor import route
 from driftband.schemas.batches import Events
@@ -110,10 +110,12 @@ class TopicReader:
             (self.consumer.pause if wanted else self.consumer.resume)([self._handles[partition.number]])
             partition.paused, partition.sought = wanted, False
 
-    def read(self, seconds: float = 0) -> list[Chunk]:
+    def read(self, nap: bool = False) -> list[Chunk]:
         """Raises `RegistryUnavailable`, after which it may be called again."""
         if not self._unread:
-            self._unread = self.consumer.consume(_MESSAGES_A_READ, seconds)
+            self._unread = (
+                consume(self.consumer, _MESSAGES_A_READ) if nap else self.consumer.consume(_MESSAGES_A_READ, 0)
+            )
             self._emptied = len(self._unread) < _MESSAGES_A_READ
         messages = self._unread
         if sum(map(len, messages)) > _BYTES_A_READ:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _OVERHEAD_BYTES = 1_500  # of a batch's header, a record's, and a key of 256 characters
 _LEAST_BYTES = 4_096
+_DRAIN_NAP = 0.0002  # seconds
 _DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -57,6 +59,7 @@ class Writer:
             try:
                 self._producer.begin_transaction()
                 write()
+                self.flush()
                 self._finish(self._producer.commit_transaction, "Kafka")
                 return True
             except KafkaException as failure:
@@ -75,7 +78,7 @@ class Writer:
                 self._producer.produce(topic, value, key, partition, **options)
             except BufferError:
                 self._kafka.retry.note(f"the queue of messages for {topic} is full")
-                self._producer.flush(0.02)
+                self._is_drained()
                 return None
             return True
 
@@ -93,9 +96,21 @@ class Writer:
                 self.send(topic, keys[refused], values[refused])
 
     def flush(self) -> None:
-        self._kafka.retry.until(lambda: self._producer.flush(0.2) == 0 or None)
+        self._kafka.retry.until(self._is_drained)
         if self._refused:
             raise KafkaException(self._refused[1])
+
+    def wake(self) -> None:
+        """The client's timers sleep by the wall clock, so after a step back in it they need an answer to wake them."""
+        with contextlib.suppress(KafkaException):
+            self._producer.list_topics(self._kafka.journal, timeout=1)
+
+    def _is_drained(self) -> bool | None:
+        """With reports of errors only, the client's own `flush` looks every 10 ms, and by the wall clock."""
+        self._producer.poll(0)
+        if len(self._producer):
+            time.sleep(_DRAIN_NAP)
+        return not len(self._producer) or None
 
     def _open(self) -> None:
         kafka = self._kafka
