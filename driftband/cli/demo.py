@@ -66,7 +66,7 @@ def execute(arguments: Namespace) -> None:
 
     explain_compilation()
     out = arguments.out or Path(tempfile.mkdtemp(prefix="driftband-demo-"))
-    recording, narrator = Recording(out), _Narrator(demo.BROKEN)
+    recording, narrator = Recording(out, ["simulated sensors"]), _Narrator(demo.BROKEN)
 
     def simulate() -> None:
         narrator.started.wait()
@@ -94,5 +94,5 @@ def execute(arguments: Namespace) -> None:
             settings, retry, observers=[lambda results: recording.write(recorded(results)), narrator.observe]
         )
     assert processor
-    recording.finish(processor.stream_stats())
+    recording.finish(processor)
     print(f"\n{recording.summary}\nreport: {out / 'report.html'}")

@@ -4,13 +4,13 @@ import json
 from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from driftband.cli.options import add_brokers_flag, add_settings_flags, settings_from
 from driftband.errors import DriftbandError, UserError
-from driftband.observe.text import printable
+from driftband.observe.text import cell, printable, score_table, table
 
-_LONGEST_NAME = 48
+_ROWS_OF_SCORES, _CAUSES, _POINTS = 40, 5, 1_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--state-dir", dest="set:state.dir", metavar="DIR", help="as given to run")
     parser.add_argument("--url", help="the live view, for a pipeline on another machine")
     parser.add_argument("--find", default="", metavar="TEXT", help="only streams whose name contains this")
+    parser.add_argument("--stream", metavar="NAME", help="one stream's series, latest intervals and alerts")
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="streams to list (default 20)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
@@ -29,31 +30,36 @@ def execute(arguments: Namespace) -> None:
     if not 0 <= arguments.limit <= MOST_STREAMS:
         raise UserError(f"--limit must be from 0 to {MOST_STREAMS}")
     if arguments.url:
-        address = Address(*_host_and_port(arguments.url), identity="")
+        address = Address(**_parts(arguments.url), identity="")
     else:
         address = Peers(settings_from(arguments), ["localhost"], 0).address(0)
     try:
-        overview = address.ask("/api/overview", 60, limit=arguments.limit, find=arguments.find)
+        if arguments.stream is None:
+            answer = address.ask("/api/overview", 60, limit=arguments.limit, find=arguments.find)
+        else:
+            answer = address.ask("/api/stream", 60, name=arguments.stream, points=_POINTS)
     except Unreachable as error:
         raise DriftbandError(
             f"{error}; if the pipeline is running, use its folder and --config, or give its --url"
         ) from None
-    lines = [json.dumps(overview)] if arguments.json else map(printable, _lines(overview, address.url))
-    print("\n".join(lines))
+    if arguments.stream is not None and not answer["known"]:
+        raise UserError("; ".join([f"no stream is named {arguments.stream!r}; try --find", *answer["missing"]]))
+    lines = _overview(answer, address.url) if arguments.stream is None else _stream(answer)
+    print(json.dumps(answer) if arguments.json else "\n".join(map(printable, lines)))
 
 
-def _host_and_port(url: str) -> tuple[str, int]:
+def _parts(url: str) -> dict[str, Any]:
     try:
         parts = urlsplit(url if "//" in url else f"http://{url}")
         if parts.scheme == "http" and parts.hostname:
-            return parts.hostname, parts.port or 80
+            return {"host": parts.hostname, "port": parts.port or 80, "prefix": quote(parts.path.rstrip("/"), "/%")}
     except ValueError:
         pass
     raise UserError("--url must look like http://HOST:PORT")
 
 
-def _lines(overview: dict[str, Any], url: str) -> list[str]:
-    books, streams = overview["books"], overview["streams"]
+def _overview(overview: dict[str, Any], url: str) -> list[str]:
+    books, streams, breakdown = overview["books"], overview["streams"], overview["breakdown"]
     lag = "" if overview["lag"] is None else f", {overview['lag']:,} messages behind"
     rejected = books["unreadable"] + books["predictions_rejected"] + books["labels_rejected"]
     alerts = [f"{count:,} {kind} ({severity})" for kind, severity, count in overview["open_alerts"] if count]
@@ -62,17 +68,22 @@ def _lines(overview: dict[str, Any], url: str) -> list[str]:
         *overview["missing"],
         f"{books['predictions']:,} predictions, {books['predictions_matched']:,} matched, "
         f"{books['predictions_waiting']:,} waiting; {books['labels']:,} labels; {rejected:,} rejected",
-        *(f"coverage {t['covered'] / t['judged']:.1%} at level {t['level']:g}" for t in overview["levels"]),
         f"open alerts: {', '.join(alerts) or 'none'}",
         *(f"silenced until {_moment(until)}: {pattern}" for pattern, until in overview.get("silences", {}).items()),
-        "",
-        *_table(streams),
     ]
+    for topic, sides in overview["topics"].items():
+        if not any(books[side] for side in sides):
+            lines.append(f"waiting for {' and '.join(sides)} on the topic {topic}")
+    if all(overview["unmatched"].values()):
+        lines += ["in some streams nothing has joined", *_unmatched(overview["unmatched"])]
+    blocks = [lines, score_table(breakdown[:_ROWS_OF_SCORES]) if breakdown else [], _table(streams)]
+    if len(breakdown) > _ROWS_OF_SCORES:
+        blocks[1].append(f"and {len(breakdown) - _ROWS_OF_SCORES:,} more; see --json")
     if overview["stream_count"] > len(streams):
-        lines.append(f"and {overview['stream_count'] - len(streams):,} more; see --limit and --find")
-    if messages := [f"{row['stream']}: {alert['message']}" for row in streams for alert in row["open"]]:
-        lines += ["", *messages]
-    return lines
+        blocks[2].append(f"and {overview['stream_count'] - len(streams):,} more; see --limit and --find")
+    blocks.append([line for cause in overview["reject_causes"][:_CAUSES] for line in _cause(cause)])
+    blocks.append([f"{row['stream']}: {alert['message']}" for row in streams for alert in row["open"]])
+    return [line for block in blocks if block for line in ("", *block)][1:]
 
 
 def _moment(ms: int) -> str:
@@ -80,20 +91,44 @@ def _moment(ms: int) -> str:
 
 
 def _table(streams: list[dict[str, Any]]) -> list[str]:
+    styles = {"stream": "", "coverage": ".1%", "level": "g", "mean_width": ".4g", "match_rate": ".1%"}
+    styles |= {"labels": ",", "waiting": ","}
     rows = [["STREAM", "COVERAGE", "LEVEL", "WIDTH", "MATCHED", "LABELS", "WAITING", "OPEN ALERTS"]]
     for row in streams:
-        name = printable(row["stream"])
-        figures = {"coverage": ".1%", "level": "g", "mean_width": ".4g", "match_rate": ".1%"}
-        rows.append(
-            [
-                name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "...",
-                *("-" if row[key] is None else format(row[key], style) for key, style in figures.items()),
-                *(f"{row[key]:,}" for key in ("labels", "waiting")),
-                ", ".join(sorted({f"{alert['kind']} ({alert['severity']})" for alert in row["open"]})),
-            ]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        alerts = sorted({f"{alert['kind']} ({alert['severity']})" for alert in row["open"]})
+        rows.append([*(cell(row[key], style) for key, style in styles.items()), ", ".join(alerts)])
+    return table(rows, left=("STREAM", "OPEN ALERTS"))
+
+
+def _cause(cause: dict[str, Any]) -> list[str]:
+    example, streams = cause["example"], ", ".join(cause["streams"])
+    shown = example.get("record") or ", ".join(example.get("ids", ()))
+    return [f"{cause['count']:,} x {cause['reason']}", f"  such as{f' in {streams}' * bool(streams)}: {shown}"]
+
+
+def _unmatched(sides: dict[str, list[dict[str, Any]]]) -> list[str]:
     return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), alerts]).rstrip()
-        for name, *figures, alerts in rows
+        f"  a {side[:-1]} waits with stream {record['stream']!r}, id {record['id']!r} and ts {record['ts']}"
+        for side, records in sides.items()
+        for record in records
     ]
+
+
+def _stream(found: dict[str, Any]) -> list[str]:
+    rows = [series | (series["figures"] or {"judged": None}) | {"note": _latest(series)} for series in found["series"]]
+    lines = [*found["missing"], *(score_table(rows) if rows else ["no prediction yet"])]
+    lines += _unmatched(found["unmatched"] or {})
+    for alert in found["alerts"]:
+        ending = f" Resolved: {alert['resolution']}" if alert["resolution"] else ""
+        lines.append(f"{alert['kind']} ({alert['severity']}): {alert['message']}{ending}")
+    return lines
+
+
+def _latest(series: dict[str, Any]) -> str:
+    if not (latest := series["latest"]):
+        return "-"
+    if latest["status"] == "warmup":
+        return f"warming up; labels still needed: {series['labels_needed']:,}"
+    if "classes" in latest:
+        return "{" + ", ".join(latest["classes"]) + "}"
+    return " to ".join("unbounded" if latest[side] is None else f"{latest[side]:.12g}" for side in ("lower", "upper"))

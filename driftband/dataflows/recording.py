@@ -12,7 +12,8 @@ from driftband.dataflows.summary import Summary
 from driftband.formats.encoding.rows import json_lines
 from driftband.formats.layout import OUTPUTS
 from driftband.observe.report import Report
-from driftband.schemas.batches import Results, StreamStats
+from driftband.operators.processor import StreamProcessor
+from driftband.schemas.batches import Results
 from driftband.schemas.notices import Reject
 
 FILES = [*(f"{role}.jsonl" for role in OUTPUTS), "summary.json", "report.html"]
@@ -33,8 +34,8 @@ def recorded(results: Results) -> Recorded:
 class Recording:
     """Writes to a folder inside the one given, so that the last results stay whole until there are new ones."""
 
-    def __init__(self, folder: Path) -> None:
-        self.summary, self._report, self._folder = Summary(), Report(), folder
+    def __init__(self, folder: Path, inputs: Sequence[str]) -> None:
+        self.summary, self._report, self._folder = Summary(), Report(inputs), folder
         folder.mkdir(parents=True, exist_ok=True)
         self._unfinished = TemporaryDirectory(prefix=".unfinished-", dir=folder)  # removed at exit, if not before
         self._draft = Path(self._unfinished.name)
@@ -52,11 +53,11 @@ class Recording:
         self.summary.count_unreadable(rejects)
         self._files["rejects"].write(json_lines(rejects))
 
-    def finish(self, stats: StreamStats) -> None:
+    def finish(self, processor: StreamProcessor) -> None:
         self._stack.close()
         summary = self.summary.as_dict()
         (self._draft / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-        self._report.write(self._draft / "report.html", stats, summary)
+        self._report.write(self._draft / "report.html", processor.stream_stats(), processor.inspector, summary)
         try:
             self._move_into_place()
         finally:  # Ctrl-C must not leave some of each

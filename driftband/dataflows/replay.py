@@ -45,7 +45,7 @@ def replay(
     processor, samples, last_ts = StreamProcessor(settings, replaying=True), Samples(), NO_TIME
     for header, piece in load_calibration(settings.state.warm_start):
         processor.restore(piece, header)
-    recording = Recording(out)
+    recording = Recording(out, [reader.name for reader in readers])
 
     def encode(results: Future[Results]) -> Recorded:
         return recorded(results.result())
@@ -64,7 +64,7 @@ def replay(
         for item in running:
             recording.write(item.result())
     recording.write(recorded(processor.finish(last_ts)))
-    recording.finish(processor.stream_stats())
+    recording.finish(processor)
     summary, books = recording.summary, recording.summary.books
     if not books.predictions_matched:
         accepted = books.predictions - books.predictions_rejected, books.labels - books.labels_rejected

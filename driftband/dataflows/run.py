@@ -20,6 +20,7 @@ from bytewax.run import cli_main
 
 from driftband.dataflows.kafka import control
 from driftband.dataflows.kafka.connection import Connection
+from driftband.dataflows.kafka.history import HistoryTopic
 from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kernels import load_kernels
 from driftband.dataflows.process import Item, Process, Stop
@@ -152,7 +153,7 @@ def run(
     faulthandler.enable(file=2)
     gc.set_threshold(*_GC_THRESHOLDS)
     kafka, count, own_host = Connection(settings, retry), len(cluster.hosts), cluster.hosts[cluster.process]
-    with Service(settings, cluster.process, cluster.hosts, _Incidents(kafka)) as service:
+    with Service(settings, cluster.process, cluster.hosts, _Incidents(kafka), HistoryTopic(kafka)) as service:
         retry.on_wait = service.on_wait
         load_kernels(settings)
         # Bytewax binds its address once, and a new pod's name may take a while to appear.

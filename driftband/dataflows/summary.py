@@ -1,22 +1,29 @@
 """Totals over a whole replay or demo."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from driftband.observe.text import printable
-from driftband.schemas.batches import Outcomes, Results, Status, Totals, widths
+from driftband.observe.causes import Causes
+from driftband.observe.figures import pooled
+from driftband.observe.text import printable, score_table
+from driftband.observe.variants import Variants
+from driftband.operators.arrays import grown
+from driftband.operators.processor.scorecards import COUNTS, SCORECARD, SUMS, tally
+from driftband.schemas.batches import Results, Totals
 from driftband.schemas.notices import Reject
+
+_ROWS_PRINTED = 24
 
 
 class Summary:
     def __init__(self) -> None:
         self._totals = Totals()
         self._unreadable = self._intervals = self._rejects = 0
-        self._levels: dict[float, Counter[str]] = defaultdict(Counter)
-        self._alerts = Counter[str]()
+        self._variants, self._cards = Variants(), np.zeros(0, SCORECARD)
+        self._alerts, self._causes = Counter[str](), Causes()
         self.first_reject: Reject | None = None
 
     @property
@@ -33,49 +40,42 @@ class Summary:
         self._count_rejects(results.rejects)
         self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing" and not alert.escalates)
         for outcomes in results.outcomes:
-            self._count(outcomes)
+            numbers = self._variants.number(outcomes)
+            self._cards = grown(self._cards, self._variants.issued)
+            tally(self._cards, numbers, outcomes)
 
     def _count_rejects(self, rejects: list[Reject]) -> None:
         self._rejects += len(rejects)
+        self._causes.add(rejects)
         self.first_reject = self.first_reject or next(iter(rejects), None)
 
-    def _count(self, outcomes: Outcomes) -> None:
-        sizes = widths(outcomes.lower, outcomes.upper, outcomes.classes)
-        for level in np.unique(outcomes.level).tolist():
-            judged = (outcomes.level == level) & (outcomes.status != Status.WARMUP)
-            finite = sizes[judged & np.isfinite(sizes)]
-            self._levels[level].update(
-                judged=int(judged.sum()),
-                covered=int(outcomes.covered[judged].sum()),
-                finite=len(finite),
-                width=float(finite.sum()),  # type: ignore[call-overload]
-            )
-
     def as_dict(self) -> dict[str, Any]:
-        """Coverage and width leave out warm-up; width also leaves out unbounded intervals."""
-        levels = [
-            {
-                "level": level,
-                "judged": totals["judged"],
-                "coverage": totals["covered"] / totals["judged"] if totals["judged"] else None,
-                "mean_width": totals["width"] / totals["finite"] if totals["finite"] else None,
-                "unbounded": totals["judged"] - totals["finite"],
-            }
-            for level, totals in sorted(self._levels.items())
+        tallies = [
+            variant._asdict() | {name: self._cards[name][number].item() for name in (*COUNTS, *SUMS)}
+            for number, variant in self._variants.by_number().items()
         ]
-        counts = {"intervals": self._intervals, "rejects": self._rejects, "alerts": dict(self._alerts)}
-        return {"books": asdict(self.books), "levels": levels, **counts}
+        return {
+            "books": asdict(self.books),
+            "levels": pooled(tallies, by=("level",)),
+            "breakdown": pooled(tallies),
+            "intervals": self._intervals,
+            "rejects": self._rejects,
+            "reject_causes": self._causes.plain(),
+            "alerts": dict(self._alerts),
+        }
 
     def __str__(self) -> str:
-        books = self.books
+        books, summary = self.books, self.as_dict()
         lines = [
             f"{books.predictions:,} predictions and {books.labels:,} labels in {books.streams:,} "
             f"stream{'s' * (books.streams != 1)}; {books.predictions_matched:,} joined"
         ]
-        for level in self.as_dict()["levels"]:
+        for level in summary["levels"]:
             width = "" if level["mean_width"] is None else f", mean width {level['mean_width']:.4g}"
             found = f"covered {level['coverage']:.1%}{width}" if level["judged"] else "still warming up"
             lines.append(f"level {level['level']:g}: {found}")
+        if len(summary["levels"]) < len(summary["breakdown"]) <= _ROWS_PRINTED:
+            lines += map(printable, score_table(summary["breakdown"]))
         for side in ("predictions", "labels"):
             fates = {fate: getattr(books, f"{side}_{fate}") for fate in ("waiting", "duplicate", "expired", "rejected")}
             if any(fates.values()):

@@ -196,9 +196,10 @@ class Worker:
         self.processor.unreadable += len(rejects)
         partitions = sum(len(position.offsets) for position in self.positions.values())
         events, in_order = self.merge.release(entry.watermark, ROWS_HELD + _ROWS_HELD_A_PARTITION * partitions)
-        obeyed = [self.processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
-        self.processor.next_command = entry.next_command
-        results = self.processor.process(events, entry.clock, in_order)
+        with self.processor.inspector.lock:
+            obeyed = [self.processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
+            self.processor.next_command = entry.next_command
+            results = self.processor.process(events, entry.clock, in_order)
         results.alerts[:0] = [alert for each in obeyed for alert in each.alerts]
         results.rejects[:0] = [reject for each in obeyed for reject in each.rejects]
         results.rejects += rejects

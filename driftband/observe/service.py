@@ -3,9 +3,11 @@
 import contextlib
 import logging
 import threading
+from collections.abc import Callable
 from typing import Self
 
 from driftband.errors import UserError
+from driftband.observe.live.archive import HistoryStore
 from driftband.observe.live.peers import Peers, is_loopback
 from driftband.observe.live.pipeline import Pipeline
 from driftband.observe.live.process import Process, Streams
@@ -16,14 +18,32 @@ from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LAST_DELIVERY_SECONDS = 5
+_LAST_ROUND_SECONDS = 5
+
+
+def _keep_running(
+    stack: contextlib.ExitStack,
+    name: str,
+    run: Callable[[threading.Event], None],
+    wake: Callable[[], None] | None = None,
+) -> None:
+    """On a thread of its own, until `stack` closes."""
+    stop = threading.Event()
+    thread = threading.Thread(target=run, args=(stop,), name=name, daemon=True)
+    thread.start()
+    stack.callback(thread.join, _LAST_ROUND_SECONDS)
+    if wake:
+        stack.callback(wake)
+    stack.callback(stop.set)
 
 
 class Service:
-    def __init__(self, settings: Settings, process: int, hosts: list[str], incidents: IncidentStore) -> None:
+    def __init__(
+        self, settings: Settings, process: int, hosts: list[str], incidents: IncidentStore, history: HistoryStore
+    ) -> None:
         """`hosts` has each process's host."""
         self._settings, self._peers = settings, Peers(settings, hosts, process)
-        self._own = Process(settings, process, len(hosts))
+        self._own = Process(settings, process, len(hosts), history)
         self._incidents = incidents
         self._notifies = settings.notify.has_receiver
         if self._notifies and len(set(self._peers.hosts)) > 1 and is_loopback(settings.http.host):
@@ -33,7 +53,7 @@ class Service:
             )
 
     def __enter__(self) -> Self:
-        pipeline = Pipeline(self._settings.name, self._own, self._peers)
+        pipeline = Pipeline(self._settings, self._own, self._peers)
         with contextlib.ExitStack() as stack:
             server = stack.enter_context(listen(self._settings.http, pipeline))
             threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
@@ -44,11 +64,8 @@ class Service:
                 view_url = (self._settings.http.public_url or self.address.url).rstrip("/")
                 log.info("the live view is at %s", view_url)
                 if self._notifies:
-                    notifier, stop = Notifier(self._settings, pipeline, view_url, self._incidents), threading.Event()
-                    thread = threading.Thread(target=notifier.run, args=(stop,), name="notify", daemon=True)
-                    thread.start()
-                    stack.callback(thread.join, _LAST_DELIVERY_SECONDS)
-                    stack.callback(stop.set)
+                    _keep_running(stack, "notify", Notifier(self._settings, pipeline, view_url, self._incidents).run)
+            _keep_running(stack, "archive", self._own.archive.run, self._own.archive.wake)
             self._stack = stack.pop_all()
         return self
 

@@ -73,6 +73,7 @@ def grant_documented_rights(pipeline):
     resources["Topics `NAME.journal`, `NAME.control`, `NAME.snapshots`"] = internal
     resources["Transactional ids `NAME.0`, `NAME.1`, ..."] = [(ResourceType.TRANSACTIONAL_ID, f"{pipeline.name}.0")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
+    resources["Topic `NAME.history`"] = [(ResourceType.TOPIC, f"{pipeline.name}.history")]
     bindings = [
         AclBinding(
             *resource,

@@ -12,8 +12,11 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import polars as pl
 
+from driftband.formats.files import read_table
 from driftband.observe.service import Service
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Outcomes, Results, StreamStats, Totals
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
@@ -80,6 +83,7 @@ class FixedStreams:
     def __init__(self, names=(), alerts=(), **totals):
         self.stream_stats, self.open_alerts = lambda: stream_stats(names), lambda: list(alerts)
         self.totals, self.silences = lambda: Totals(**totals), {}
+        self.inspector = StreamProcessor(parse_settings({})).inspector
 
 
 class IncidentFile:
@@ -95,8 +99,48 @@ class IncidentFile:
         self._file.write_bytes(value)
 
 
-def service_for(settings, process=0, processes=1):
-    return Service(settings, process, ["127.0.0.1"] * processes, IncidentFile(settings.state.dir))
+class HistoryRecords(dict):
+    """Stands in for the history topic."""
+
+    room = 1_000_000
+
+    def load(self):
+        return {name: value for name, value in self.items() if value}
+
+    def save(self, records):
+        self.update(records)
+
+
+def service_for(settings, process=0, processes=1, history=None):
+    stores = IncidentFile(settings.state.dir), HistoryRecords() if history is None else history
+    return Service(settings, process, ["127.0.0.1"] * processes, *stores)
+
+
+def sensor(stream, rows, noise=1.0, seed=0, first=0, **columns):
+    """A table for `replay`, with a row a minute."""
+    step = np.arange(first, first + rows)
+    prediction = 20 + 3 * np.sin(step / 40)
+    label = prediction + noise * np.random.default_rng(seed).normal(size=rows)
+    table = {"stream": stream, "ts": START_MS + 60_000 * step, "prediction": prediction, "label": label}
+    return pl.DataFrame(table | columns)
+
+
+class Fed:
+    """A real processor behind a service, with tables in place of Kafka."""
+
+    def __init__(self, service, settings):
+        self.service, self.url, self._settings = service, service.address.url, settings
+        self.processor = StreamProcessor(settings)
+        service.adopt(self.processor)
+        service.observe(results())
+
+    def feed(self, *tables):
+        pl.concat(tables).write_csv(path := self._settings.state.dir / "fed.csv")
+        for events, rejects in read_table(path, self._settings, 1):
+            with self.processor.inspector.lock:
+                found = self.processor.process(events)
+            found.rejects += rejects
+            self.service.observe(found)
 
 
 def settings_in(folder, **table):

@@ -61,7 +61,6 @@ def test_any_process_shows_every_worker(stack, tmp_path):
         overview = json.loads(get(f"{service.address.url}/api/overview?limit=2")[1])
         assert [row["stream"] for row in overview["streams"]] == ["c", "a"]
         assert (overview["stream_count"], overview["books"]["predictions"]) == (3, 12)
-        assert overview["levels"] == [{"level": 0.9, "judged": 300, "covered": 270}]
         detail = json.loads(get(f"{service.address.url}/api/stream?name=c")[1])
         assert (len(detail["series"][0]["ts"]), len(detail["alerts"])) == (20, 1)
 
@@ -85,7 +84,10 @@ def test_status_prints_names_as_text(stack, tmp_path, capsys):
     (service,) = start(stack, settings_in(tmp_path), ["fine", ESCAPE])
     service.observe(results(alerts=[alert(ESCAPE)]))
     lines = status(capsys, tmp_path).splitlines()
-    assert " ".join(lines[6].split()) == r"red\x1b[31m\nline 90.0% 0.9 3.29 100.0% 100 0 drift (page)"
+    assert (
+        " ".join(lines[lines.index(next(line for line in lines if line.startswith("STREAM"))) + 1].split())
+        == r"red\x1b[31m\nline 90.0% 0.9 3.29 100.0% 100 0 drift (page)"
+    )
     assert lines[-1] == r"red\x1b[31m\nline: Errors have tripled."
     assert "fine" not in status(capsys, tmp_path, "--find", "RED")
 

@@ -118,7 +118,7 @@ def test_a_worker_that_cannot_be_heard_pages(tmp_path, receiver):
 
 def test_a_cluster_on_loopback_cannot_deliver(tmp_path, receiver):
     with pytest.raises(UserError, match=r"http\.host"):
-        Service(settings_in(tmp_path, notify={"webhook": receiver.url}), 0, ["one", "two"], None)
+        Service(settings_in(tmp_path, notify={"webhook": receiver.url}), 0, ["one", "two"], None, None)
 
 
 @pytest.mark.parametrize("url", ["file:///secret", "secret", "http://", "http://a:secret", "http://a/se cret"])

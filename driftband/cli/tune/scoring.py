@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from driftband.operators.processor.scorecards import interval_scores
 from driftband.schemas import batches
 from driftband.schemas.batches import Outcomes, Status
 
@@ -35,7 +36,7 @@ class Figures:
 
     def add(self, outcomes: Outcomes) -> None:
         rows = (outcomes.level == self.level) & (outcomes.status != Status.WARMUP)
-        widths, scores = (column[rows] for column in _widths_and_scores(outcomes, 1 - self.level))
+        widths, scores = _widths(outcomes)[rows], interval_scores(outcomes)[rows]
         self.count += len(widths)
         self._covered += int(outcomes.covered[rows].sum())
         self._width += float(widths.sum())
@@ -65,18 +66,9 @@ class Figures:
         return total / self.count if self.count else math.nan
 
 
-def _widths_and_scores(outcomes: Outcomes, miss_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each score is least, on average, for the true quantiles, or for the classes likelier than the miss rate."""
-    if outcomes.classes is not None:
-        sizes = batches.widths(outcomes.lower, outcomes.upper, outcomes.classes)
-        return sizes, sizes + ~outcomes.covered / miss_rate
-    lower, upper, label = outcomes.lower, outcomes.upper, outcomes.label
-    with np.errstate(invalid="ignore"):
-        missed_by = np.maximum(np.maximum(lower - label, label - upper), 0)
-        bound = np.where(np.isinf(lower), upper, lower)
-        one_sided = np.isinf(lower) != np.isinf(upper)
-        widths = np.where(one_sided, np.abs(bound - outcomes.value), upper - lower)
-        pinball = np.where(missed_by > 0, missed_by * (1 / miss_rate - 1), np.abs(bound - label))
-        scores = np.where(one_sided, pinball, widths + 2 * missed_by / miss_rate)
-    unbounded = (outcomes.status == Status.UNBOUNDED) & ~np.isfinite(upper - lower)
-    return np.where(unbounded, np.inf, widths), np.where(unbounded, np.inf, scores)
+def _widths(outcomes: Outcomes) -> np.ndarray:
+    """That of a one-sided interval is the distance from the prediction to its bound."""
+    lower, upper = outcomes.lower, outcomes.upper
+    one_sided = (np.isinf(lower) != np.isinf(upper)) & (outcomes.status != Status.UNBOUNDED)
+    reach = np.abs(np.where(np.isinf(lower), upper, lower) - outcomes.value)
+    return np.where(one_sided, reach, batches.widths(lower, upper, outcomes.classes))

@@ -39,7 +39,7 @@ class Reader:
     """
 
     def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
-        self.progress, self.timed = 0.0, layout.timed
+        self.name, self.progress, self.timed = path.name, 0.0, layout.timed
         self._source = Source(file=str(path))
         self.notes = account(path, file, layout, delay)
         self.readings_only = delay is not None and layout.label is None

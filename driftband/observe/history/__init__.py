@@ -1,18 +1,20 @@
 """The outcomes behind the charts, in bounded memory."""
 
-import itertools
 import operator
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
-from driftband.schemas.batches import NS_PER_MS, Results, widths
+from driftband.observe.variants import Variant, Variants
+from driftband.schemas.batches import NS_PER_MS, Results, Status, widths
 from driftband.schemas.columns import Columns
 from driftband.schemas.texts import Texts
 
+Series = dict[Variant, np.ndarray]  # one stream's rows
 _FLUSH_ROWS = 4_096
 _FLUSH_BATCHES = 64
 
@@ -22,11 +24,27 @@ def hashes(streams: Texts | list[str]) -> np.ndarray:
     return Texts.of(streams).hashes().view(np.int64)
 
 
-class _Variant(NamedTuple):
-    model: str | None
-    horizon: int | float | str | None
-    level: float
-    classes: bool
+def of_streams(rows: np.ndarray, names: list[str]) -> np.ndarray:
+    """A copy. Far quicker than `np.isin`, which sorts the rows."""
+    if not names:
+        return rows[:0].copy()
+    keys, streams = np.sort(hashes(names)), rows["stream"]
+    return rows.compress((keys if len(keys) == 1 else keys.take(keys.searchsorted(streams), mode="clip")) == streams)
+
+
+class Selection(NamedTuple):
+    """A copy of some streams' rows."""
+
+    rows: np.ndarray
+    variants: dict[int, Variant]
+
+    def by_stream(self, names: list[str]) -> list[Series]:
+        rows = self.rows[np.lexsort((self.rows["variant"], self.rows["stream"]))]
+        edges = np.flatnonzero((np.diff(rows["stream"]) != 0) | (np.diff(rows["variant"]) != 0)) + 1
+        found: dict[int, Series] = {}
+        for group in np.split(rows, edges) if len(rows) else ():
+            found.setdefault(int(group["stream"][0]), {})[self.variants[group["variant"][0]]] = group
+        return [found.get(key, {}) for key in hashes(names).tolist()]
 
 
 @dataclass(slots=True)
@@ -41,6 +59,7 @@ class _Queued(Columns):
     upper: np.ndarray
     label: np.ndarray
     covered: np.ndarray
+    status: np.ndarray
     classes: Texts | None = None
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
@@ -55,8 +74,7 @@ class History:
     def __init__(self, room: int, recent_share: float) -> None:
         self._room, self._recent_share = room, recent_share
         self._rows, self._used = np.zeros(0, ROW), 0
-        self._variants: list[_Variant] = []
-        self._numbers: dict[tuple[Any, ...], int] = {}
+        self._variants = Variants()
         self._pending: list[_Queued] = []
         self._pending_rows = 0
         self._fired: list[int] = []
@@ -77,24 +95,20 @@ class History:
             if self._pending_rows >= _FLUSH_ROWS or len(self._pending) >= _FLUSH_BATCHES:
                 self._flush()
 
-    def rows(self, stream: str | None = None) -> np.ndarray:
-        """A copy of one stream's rows, or of all."""
+    def select(self, names: list[str]) -> Selection:
         with self._lock:
             self._flush()
-            rows = self._rows[: self._used]
-            return rows.compress(np.ones(len(rows), bool) if stream is None else rows["stream"] == hashes([stream]))
+            return Selection(of_streams(self._rows[: self._used], names), self._variants.by_number())
 
-    def series(self, rows: np.ndarray) -> list[dict[str, Any]]:
-        """One stream's rows as the page draws them: columns for each model, horizon and level."""
-        rows = rows[np.argsort(rows["variant"], kind="stable")]
-        groups = np.split(rows, np.flatnonzero(np.diff(rows["variant"])) + 1) if len(rows) else []
-        return [self._variants[group["variant"][0]]._asdict() | _columns(group) for group in groups]
-
-    def _number(self, variant: tuple[Any, ...]) -> int:
-        if variant not in self._numbers:
-            self._numbers[variant] = len(self._variants)
-            self._variants.append(_Variant(*variant))
-        return self._numbers[variant]
+    def restore(self, streams: Sequence[Series]) -> None:
+        """Put rows of an earlier run ahead of this one's."""
+        with self._lock:
+            parts = []
+            for variant, rows in (item for series in streams for item in series.items() if self._room):
+                rows["variant"] = self._variants[variant]
+                parts.append(rows)
+            self._rows = np.concatenate([*parts, self._rows[: self._used]])
+            self._used = len(self._rows)
 
     def _flush(self) -> None:
         if not self._pending_rows:
@@ -105,42 +119,26 @@ class History:
         room = max(self._room, FEWEST_ROWS * self._streams)
         limit = room + max(2 * self._room, room // 2)
         if self._used + len(batch) > len(self._rows):
-            larger = np.zeros(2 * limit + len(batch), ROW)  # pages take memory only once written
+            larger = np.zeros(max(2 * limit, self._used) + len(batch), ROW)  # pages take memory only once written
             larger[: self._used] = self._rows[: self._used]
             self._rows = larger
         self._fill(self._rows[self._used : self._used + len(batch)], batch, fired)
         self._used += len(batch)
         if self._used > limit:
             kept = thin(self._rows[: self._used], room, self._recent_share)
-            # Each series keeps a few rows, so those of streams that are gone have to leave by age.
+            # Each series keeps a few rows, so those of streams, models and horizons that are gone have to leave by age.
             self._used = min(kept, room + room // 4)
             if self._used < kept:
                 self._rows[: self._used] = self._rows[kept - self._used : kept]
+                self._variants.keep(set(np.unique(self._rows["variant"][: self._used]).tolist()))
 
     def _fill(self, rows: np.ndarray, batch: _Queued, fired: list[int]) -> None:
-        rows["stream"] = batch.stream
-        rows["ts"], rows["label"], rows["covered"] = batch.ts, batch.label, batch.covered
-        rows["outcomes"], rows["misses"] = 1, ~batch.covered
+        for name in ("stream", "ts", "label", "value", "lower", "upper", "covered"):
+            rows[name] = getattr(batch, name)
+        rows["warmup"] = warmup = batch.status == Status.WARMUP
+        rows["outcomes"], rows["judged"], rows["misses"] = 1, ~warmup, ~(warmup | batch.covered)
         rows["alerted"] = np.isin(batch.stream ^ (batch.ts // NS_PER_MS), fired) if fired else False
-        with np.errstate(all="ignore"):
-            rows["below"], rows["above"] = batch.label - batch.lower, batch.upper - batch.label
-            rows["error"] = batch.label - batch.value
-        is_set = np.isnan(batch.lower)
+        rows["variant"], rows["before_gap"] = self._variants.number(batch), False
         if batch.classes is not None:
-            rows["below"][is_set], rows["above"][is_set] = 0, widths(batch.lower, batch.upper, batch.classes[is_set])
-
-        if batch.model is None and batch.horizon is None and (is_set.all() or not is_set.any()):
-            for level in batch.level[:1] if np.ptp(batch.level) == 0 else np.unique(batch.level):
-                rows["variant"][batch.level == level] = self._number((None, None, float(level), bool(is_set[0])))
-        else:
-            names = (itertools.repeat(None) if c is None else c.tolist() for c in (batch.model, batch.horizon))
-            variants = zip(*names, batch.level.tolist(), is_set.tolist(), strict=False)
-            rows["variant"] = np.fromiter(map(self._number, variants), np.int32, len(rows))
-
-
-def _columns(rows: np.ndarray) -> dict[str, np.ndarray]:
-    names = ("label", "error", "below", "above", "outcomes", "misses")
-    return {name: np.ascontiguousarray(rows[name]) for name in names} | {
-        "ts": rows["ts"] // 1_000 / 1_000,
-        "covered": rows["covered"].astype(np.uint8),
-    }
+            is_set = np.isnan(batch.lower)
+            rows["lower"][is_set], rows["upper"][is_set] = 0, widths(batch.lower, batch.upper, batch.classes[is_set])

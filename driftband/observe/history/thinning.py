@@ -1,27 +1,33 @@
 """Drops outcomes from a log while keeping what a chart must show.
 
 A row that stays is a real outcome, and takes over the counts of the rows dropped before it, so coverage
-between any two rows stays exact. Each series keeps an even sample, the worst miss of every stretch, its
-latest rows, and every row near an alert.
+between any two rows stays exact. Each series keeps an even sample, its latest rows, every row near an
+alert, and the worst far miss of every stretch. Ordinary misses get no favour, or a healthy chart would fill with them.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 
-from driftband.jit import long_kernel
+from driftband.jit import inlined, long_kernel
 
 ROW = np.dtype(
     [
         ("stream", np.int64),  # the hash of its name
         ("ts", np.int64),
         ("label", np.float64),
-        ("below", np.float32),  # label - lower: a difference stays precise in half the bytes
-        ("above", np.float32),  # upper - label
-        ("error", np.float32),  # label - prediction
+        ("value", np.float64),
+        ("lower", np.float64),  # for a class set, 0
+        ("upper", np.float64),  # for a class set, its size
         ("outcomes", np.uint32),  # this one and those dropped just before it
-        ("misses", np.uint32),
+        ("judged", np.uint32),  # those of them past warm-up
+        ("misses", np.uint32),  # among the judged
         ("variant", np.int32),  # stands for a model, horizon and level
         ("covered", np.bool_),
+        ("warmup", np.bool_),
         ("alerted", np.bool_),  # an alert fired on this label
+        ("before_gap", np.bool_),  # what followed was lost in a restart
     ]
 )
 _CELL = np.dtype([("key", np.int64), ("outcomes", np.int64), ("rows", np.int32), ("number", np.int32)])
@@ -37,8 +43,8 @@ _PROGRESS = np.dtype(
 )
 
 FEWEST_ROWS = 10
-_AROUND_ALERT = 100
-_SAMPLES_A_STRETCH = 2
+AROUND_ALERT = 100
+_SAMPLES_A_STRETCH = 32  # so far misses add at most 3% to the rows drawn
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,8 +60,8 @@ def thin(rows: np.ndarray, room: int, recent_share: float) -> int:
     sizes, outcomes = np.empty(count, np.int64), np.empty(count, np.int64)
     sizes[taken["number"]], outcomes[taken["number"]] = taken["rows"], taken["outcomes"]
 
-    alerts = np.flatnonzero(rows["alerted"])[::-1][: room // (8 * _AROUND_ALERT) + 1]
-    quota = max(_fair_share(sizes, room - 2 * _AROUND_ALERT * len(alerts)), FEWEST_ROWS)
+    alerts = np.flatnonzero(rows["alerted"])[::-1][: room // (8 * AROUND_ALERT) + 1]
+    quota = max(_fair_share(sizes, room - 2 * AROUND_ALERT * len(alerts)), FEWEST_ROWS)
     recent = max(int(quota * recent_share), FEWEST_ROWS if recent_share else 1)
     samples = max((quota - recent) * _SAMPLES_A_STRETCH / (_SAMPLES_A_STRETCH + 1), 1e-3)
 
@@ -66,7 +72,12 @@ def thin(rows: np.ndarray, room: int, recent_share: float) -> int:
     oldest_alert = alerts[-1] if len(alerts) else len(rows)
     keep = np.zeros(len(rows), np.bool_)
     _mark(rows, series, progress, latest, oldest_alert, keep)
-    return _compact(rows, series, keep, np.zeros((count, 2), np.int64))
+    return _compact(rows, series, keep, np.zeros((count, 3), np.int64))
+
+
+def thinned(rows: np.ndarray, room: int) -> np.ndarray:
+    """The part of `rows`, which this spoils, that fits."""
+    return rows if len(rows) <= room else rows[: thin(rows, room, recent_share=0)]
 
 
 def prepare() -> None:
@@ -102,6 +113,15 @@ def _number_series(rows: np.ndarray, cells: np.ndarray, series: np.ndarray) -> b
     return True
 
 
+@inlined
+def _far_miss(row: Any) -> float:
+    """How far the label lies outside, if that is more than the interval's width, and otherwise -1."""
+    missed_by, width = max(row.lower - row.label, row.label - row.upper), row.upper - row.lower
+    if math.isinf(width):
+        width = 2 * min(abs(row.lower - row.value), abs(row.upper - row.value))
+    return missed_by if missed_by > width else -1.0
+
+
 @long_kernel
 def _mark(
     rows: np.ndarray, series: np.ndarray, progress: np.ndarray, latest: np.ndarray, oldest_alert: int, keep: np.ndarray
@@ -113,14 +133,14 @@ def _mark(
         if at.passed > at.stretch_end:
             at.stretch_end = ((at.passed - 1) | (at.stride * _SAMPLES_A_STRETCH - 1)) + 1
             at.worst_by = -1.0
-        missed_by = max(-min(row.below, row.above), 0.0)
-        if not row.covered and missed_by > at.worst_by:
+        missed_by = -1.0 if row.covered else _far_miss(row)
+        if missed_by > at.worst_by:
             if at.worst_by >= 0 and at.worst_row >= 0:
                 keep[at.worst_row] = False
             at.worst_by, at.worst_row, keep[index] = missed_by, index, True
         if row.alerted and index >= oldest_alert:
-            at.after_alert = _AROUND_ALERT
-        if at.after_alert > 0 or before == 0 or (before ^ at.passed) >= at.stride:
+            at.after_alert = AROUND_ALERT
+        if at.after_alert > 0 or before == 0 or row.before_gap or (before ^ at.passed) >= at.stride:
             keep[index] = True
             if at.worst_row == index:
                 at.worst_row = -1
@@ -129,7 +149,7 @@ def _mark(
     for index in range(len(rows) - 1, -1, -1):
         number = series[index]
         if rows[index].alerted and index >= oldest_alert:
-            latest[number] = max(latest[number], _AROUND_ALERT)
+            latest[number] = max(latest[number], AROUND_ALERT)
         keep[index] |= latest[number] > 0
         latest[number] -= 1
 
@@ -140,10 +160,12 @@ def _compact(rows: np.ndarray, series: np.ndarray, keep: np.ndarray, carried: np
     for index in range(len(rows)):
         number = series[index]
         carried[number, 0] += rows[index].outcomes
-        carried[number, 1] += rows[index].misses
+        carried[number, 1] += rows[index].judged
+        carried[number, 2] += rows[index].misses
         if keep[index]:
             rows[kept] = rows[index]
-            rows[kept].outcomes, rows[kept].misses = carried[number, 0], carried[number, 1]
-            carried[number, 0] = carried[number, 1] = 0
+            row = rows[kept]
+            row.outcomes, row.judged, row.misses = carried[number, 0], carried[number, 1], carried[number, 2]
+            carried[number, 0] = carried[number, 1] = carried[number, 2] = 0
             kept += 1
     return kept

@@ -13,7 +13,7 @@ METRICS = {
     "records_settled_total": "Records by `side` and `fate`: matched, duplicate, expired or rejected.",
     "unreadable_total": "Messages rejected before they became a prediction or a label.",
     "waiting_records": "Records that wait for their partner, by `side`.",
-    "outcomes_total": "Intervals that met their label, by `level`.",
+    "outcomes_total": "Intervals past warm-up that met their label, by `level`.",
     "covered_total": "Those of them that covered it, by `level`.",
     "streams": "Streams in memory.",
     "streams_evicted_total": "Streams evicted as idle.",

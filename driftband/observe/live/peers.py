@@ -27,16 +27,18 @@ class Address(NamedTuple):
     host: str
     port: int
     identity: str
+    prefix: str = ""  # of the path, behind a proxy
 
     @property
     def url(self) -> str:
-        return f"http://[{self.host}]:{self.port}" if ":" in self.host else f"http://{self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{self.port}{self.prefix}"
 
     def ask(self, path: str, timeout: float = 20, **query: Any) -> Any:
         """An empty `identity` accepts any pipeline."""
         connection = http.client.HTTPConnection(self.host, self.port, timeout=timeout)
         try:
-            connection.request("GET", f"{path}?{urlencode(query)}")
+            connection.request("GET", f"{self.prefix}{path}?{urlencode(query)}")
             response = connection.getresponse()
             found = response.getheader(IDENTITY_HEADER)
             if not found or self.identity not in ("", found):

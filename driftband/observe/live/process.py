@@ -8,21 +8,27 @@ from typing import Any, Protocol
 import numpy as np
 
 from driftband.observe.alert_log import AlertLog
+from driftband.observe.causes import Causes
+from driftband.observe.detail import detail
 from driftband.observe.history import History, thinning
+from driftband.observe.live.archive import Archive, HistoryStore
 from driftband.observe.live.vitals import Vitals
-from driftband.observe.ranking import by_stream, totals, worst_first, worst_streams
-from driftband.schemas.batches import Results, StreamStats, Totals
+from driftband.observe.ranking import WORST_FIRST, by_stream, ranked
+from driftband.operators.processor.inspector import Inspector
+from driftband.schemas.batches import NS_PER_MS, Results, StreamStats, Totals
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
 
 _NEWS_AT_ONCE = 5_000
 _ALERTS_A_STREAM = 200
+_OUT_OF_RANGE_SHARE = 0.1  # of the points asked for, on each side of the range
 
 
 class Streams(Protocol):
     """What those who watch a worker's streams may ask of them."""
 
     silences: dict[str, int]
+    inspector: Inspector
 
     def totals(self) -> Totals: ...
     def stream_stats(self) -> StreamStats: ...
@@ -32,11 +38,13 @@ class Streams(Protocol):
 class Process:
     QUESTIONS = ("vitals", "streams", "stream", "news", "latest")
 
-    def __init__(self, settings: Settings, number: int, processes: int) -> None:
+    def __init__(self, settings: Settings, number: int, processes: int, store: HistoryStore) -> None:
         self.counters = Vitals(settings)
         self._settings, self._number = settings, number
         self._alerts = AlertLog()
         self._history = History(settings.http.history // processes, recent_share=0.5)
+        self._causes = Causes()
+        self.archive = Archive(store, self._alerts, self._history, number, processes)
         self._streams: Streams | None = None
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
@@ -48,11 +56,15 @@ class Process:
         if streams:
             self.counters.begin(streams.totals())
             self._alerts.record(streams.open_alerts())
+            self.archive.wake()
 
     def observe(self, results: Results) -> None:
         self._history.observe(results)
         self.counters.observe(results)
+        self._causes.add(results.rejects)
         self._alerts.record(results.alerts)
+        if results.alerts:
+            self.archive.wake()
 
     def vitals(self, with_streams: str = "") -> dict[str, Any]:
         chosen = set(self._settings.http.stream_metrics) if with_streams else set()
@@ -63,14 +75,25 @@ class Process:
             "streams": self._ranked(len(chosen), lambda name: name in chosen)["streams"] if chosen else [],
         }
 
-    def streams(self, limit: str, find: str) -> dict[str, Any]:
-        wanted = find.lower()
-        return self._ranked(int(limit), (lambda name: wanted in name.lower()) if find else None)
+    def streams(self, limit: str, find: str, sort: str) -> dict[str, Any]:
+        wanted, inspector = find.strip().lower(), self._streams and self._streams.inspector
+        return self._ranked(int(limit), (lambda name: wanted in name.lower()) if wanted else None, sort) | {
+            "tallies": inspector.tallies() if inspector else [],
+            "unmatched": inspector.unmatched() if inspector else {},
+            "reject_causes": self._causes.plain(),
+        }
 
-    def stream(self, name: str) -> dict[str, Any]:
-        series = self._history.series(self._history.rows(name))
+    def stream(self, name: str, points: str = "", start: str = "-inf", end: str = "inf") -> dict[str, Any] | None:
+        """About `points` outcomes, if given, and most of them from `start` to `end`."""
+        selection, inspector = self._history.select([name]), self._streams and self._streams.inspector
         alerts = [entry for entry in self._alerts.entries() if entry.alert.stream == name]
-        return {"series": series, "alerts": [entry.plain() for entry in alerts[-_ALERTS_A_STREAM:]]}
+        scorecards = inspector.scorecards([name]) if inspector else {}
+        if not (scorecards or alerts or len(selection.rows)):
+            return None
+        if points:
+            selection = selection._replace(rows=_focused(selection.rows, int(points), float(start), float(end)))
+        found = detail(scorecards.get(name, []), selection.by_stream([name])[0], alerts[-_ALERTS_A_STREAM:])
+        return found | {"unmatched": inspector.unmatched(name) if inspector else None}
 
     def news(self, after: str) -> dict[str, Any]:
         # Read first, so that it vouches for no more than these alerts.
@@ -95,13 +118,18 @@ class Process:
         silences = self._streams.silences if self._streams else {}
         return {pattern: until for pattern, until in silences.items() if until > 1_000 * time.time()}
 
-    def _ranked(self, limit: int, wanted: Callable[[str], bool] | None) -> dict[str, Any]:
+    def _ranked(self, limit: int, wanted: Callable[[str], bool] | None, sort: str = WORST_FIRST) -> dict[str, Any]:
         if (streams := self._streams) is None:
-            return {"streams": [], "levels": [], "stream_count": 0}
+            return {"streams": [], "stream_count": 0}
         with self._ranking:
             stats = streams.stream_stats()
-            levels = totals(stats)
             if wanted:
                 stats = stats.take(np.fromiter(map(wanted, stats.stream), bool, len(stats)))
-            rows = worst_streams(stats, by_stream(self._alerts.entries()), limit)
-        return {"streams": worst_first(rows)[:limit], "levels": levels, "stream_count": len(stats)}
+            rows = ranked(stats, by_stream(self._alerts.entries()), limit, sort)
+        return {"streams": rows, "stream_count": len(stats)}
+
+
+def _focused(rows: np.ndarray, points: int, start: float, end: float) -> np.ndarray:
+    ts, aside = rows["ts"] / NS_PER_MS, int(points * _OUT_OF_RANGE_SHARE)
+    parts = (ts < start, aside), ((start <= ts) & (ts <= end), points), (ts > end, aside)
+    return np.concatenate([thinning.thinned(rows[chosen], room) for chosen, room in parts])

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import socket
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -13,11 +14,13 @@ from driftband.errors import UserError
 from driftband.observe import page
 from driftband.observe.live.peers import IDENTITY_HEADER, MOST_STREAMS, is_loopback
 from driftband.observe.live.pipeline import Pipeline
+from driftband.observe.ranking import SORTED_BY, WORST_FIRST
 from driftband.schemas.settings.serving import HttpSettings
 
 log = logging.getLogger(__name__)
 
 _TEXT, _JSON = "text/plain; charset=utf-8", "application/json"
+_FURTHEST_OFFSET = 100_000  # each process has to send all the rows before it
 
 
 class Server(ThreadingTCPServer):
@@ -51,6 +54,25 @@ def listen(settings: HttpSettings, pipeline: Pipeline) -> Server:
         ) from None
 
 
+def _table_query(query: dict[str, str]) -> dict[str, Any]:
+    limit, offset, sort = int(query.get("limit", 500)), int(query.get("offset", 0)), query.get("sort", WORST_FIRST)
+    if not 0 <= limit <= MOST_STREAMS or not 0 <= offset <= _FURTHEST_OFFSET:
+        raise ValueError(f"limit must be from 0 to {MOST_STREAMS}, and offset from 0 to {_FURTHEST_OFFSET}")
+    if sort.removeprefix("-") not in SORTED_BY:
+        raise ValueError(f"sort must be one of {', '.join(SORTED_BY)}, after a minus for descending order")
+    return {"limit": limit, "offset": offset, "sort": sort, "find": query.get("find", "")}
+
+
+def _chart_query(query: dict[str, str]) -> dict[str, Any]:
+    """Checked here, or a peer's refusal would look like its absence."""
+    given = {
+        name: kind(query[name]) for name, kind in (("points", int), ("start", float), ("end", float)) if name in query
+    }
+    if given.get("points", 1) < 1 or not given.get("start", -math.inf) <= given.get("end", math.inf):
+        raise ValueError("points must be at least 1, and start no later than end")
+    return given
+
+
 class _Handler(BaseHTTPRequestHandler):
     server: Server
     timeout = 30
@@ -80,15 +102,13 @@ class _Handler(BaseHTTPRequestHandler):
             return HTTPStatus.FORBIDDEN, _TEXT, b"unknown host name; set http.public_url to allow it\n"
         url, pipeline = urlsplit(self.path), self.server.pipeline
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        if not 0 <= (limit := int(query.get("limit", 500))) <= MOST_STREAMS:
-            raise ValueError(f"limit must be from 0 to {MOST_STREAMS}")
         match url.path.split("/")[1:]:
             case [""]:
                 return HTTPStatus.OK, "text/html; charset=utf-8", page.render()
             case ["api", "overview"]:
-                return HTTPStatus.OK, _JSON, page.to_json(pipeline.overview(limit, query.get("find", "")))
+                return HTTPStatus.OK, _JSON, page.to_json(pipeline.overview(**_table_query(query)))
             case ["api", "stream"]:
-                return HTTPStatus.OK, _JSON, page.to_json(pipeline.stream(query["name"]))
+                return HTTPStatus.OK, _JSON, page.to_json(pipeline.stream(query["name"], **_chart_query(query)))
             case ["process", question] if question in pipeline.own.QUESTIONS:
                 return HTTPStatus.OK, _JSON, page.to_json(getattr(pipeline.own, question)(**query))
             case ["metrics"]:

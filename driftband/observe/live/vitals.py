@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from driftband.schemas.batches import Results, Totals
+from driftband.schemas.batches import Results, Status, Totals
 from driftband.schemas.settings import Settings
 
 _READY_WITHIN_SECONDS = 30
@@ -43,10 +43,11 @@ class Vitals:
         self._turned = time.monotonic()
         self._totals = results.totals
         for batch in results.outcomes:
+            past_warmup = batch.status != Status.WARMUP.value
             for level in self._levels:
-                covered = batch.covered if len(self._levels) == 1 else batch.covered[batch.level == level]
-                self._outcomes[level] += len(covered)
-                self._covered[level] += int(np.count_nonzero(covered))
+                judged = past_warmup if len(self._levels) == 1 else past_warmup & (batch.level == level)
+                self._outcomes[level] += int(np.count_nonzero(judged))
+                self._covered[level] += int(np.count_nonzero(judged & batch.covered))
         for alert in results.alerts:
             self._fired[alert.kind, alert.severity] += alert.state == "firing"
 
@@ -80,6 +81,7 @@ class Vitals:
             "snapshot_bytes": self.snapshot_bytes,
             "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "turning": self._turned is not None and now - self._turned < _READY_WITHIN_SECONDS,
+            "still_seconds": None if self._turned is None else round(now - self._turned, 1),
             "stalled": now - max(self._turned or 0, self._began) > self._stalled_after,
             # A process that no longer says that it waits has moved on, or is itself stuck.
             "waiting_for": waiting[0] if waiting and now - waiting[1] < _WAITING_WITHIN_SECONDS else None,

@@ -8,7 +8,10 @@ from typing import Any
 import orjson
 
 _STYLES = ("vendor/uPlot.min.css", "page.css")
-_SCRIPTS = ("vendor/uPlot.iife.min.js", "format.js", "charts.js", "table.js", "page.js")
+_SCRIPTS = (
+    "vendor/uPlot.iife.min.js",
+    *(f"{name}.js" for name in ("format", "dom", "sources", "charts", "overview", "stream", "page")),
+)
 
 
 def to_json(value: Any) -> bytes:

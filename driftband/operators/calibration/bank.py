@@ -94,6 +94,11 @@ class Bank:
     def misfit(self, snapshot: dict[str, Any]) -> str | None:
         return self._state.misfit(snapshot)
 
+    def labels_needed(self, slots: np.ndarray) -> np.ndarray:
+        """By slot and level, how many more labels the warm-up takes."""
+        firsts = np.arange(len(self._state.levels)) * self._state.scoring.sides
+        return np.maximum(self._state.goals.warmups[firsts] - self._state.states.ages[slots[:, None], firsts], 0)
+
     def restore(self, slots: np.ndarray, tickets: np.ndarray, snapshot: dict[str, Any]) -> None:
         self._state.restore(slots, tickets, snapshot)
         if self._probs is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from driftband.operators.arrays import Pool, grown
 from driftband.operators.calibration.bank import Bank
 from driftband.operators.monitors import SeriesMonitors
+from driftband.operators.processor.scorecards import Scorecards
 from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged
 from driftband.schemas.batches import Intervals, Outcomes
 from driftband.schemas.settings.alerts import AlertSettings
@@ -30,6 +31,7 @@ class Cohort:
         self.monitors = SeriesMonitors(alerts, rule.levels, of_classes=not self.bank.wants_number)
         self.slots = Pool()
         self.series = np.empty(0, np.int32)  # by slot
+        self.scorecards = Scorecards(self.levels)
 
     def open(self, series: np.ndarray) -> np.ndarray:
         slots = self.slots.take(len(series))
@@ -37,6 +39,7 @@ class Cohort:
         self.series[slots] = series
         self.bank.open(slots)
         self.monitors.open(slots)
+        self.scorecards.open(slots)
         return slots
 
     def intervals(self, issued: Issued, echo: Echo) -> Intervals:
@@ -61,8 +64,11 @@ class Cohort:
             "shape": self.shape,
             "bank": self.bank.snapshot(slots, tickets),
             "monitors": self.monitors.snapshot(slots),
+            "scorecards": self.scorecards.snapshot(slots),
         }
 
     def restore(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
         self.bank.restore(slots, tickets, stored["bank"])
         self.monitors.restore(slots, stored["monitors"])
+        if stored.get("scorecards"):
+            self.scorecards.restore(slots, stored["scorecards"])

@@ -53,6 +53,7 @@ class Dispatcher:
             echo = self._echo(steps.ticket[issuing], events.stream[rows])
             echo |= {"ts": events.ts[rows], "value": events.value[rows]}
             results.intervals.append(cohort.intervals(issued, echo))
+            cohort.scorecards.publish(steps.slot[issuing], results.intervals[-1])
         if len(judged):
             learning = steps.learn.nonzero()[0]
             rows, slots = steps.row[learning], steps.slot[learning]
@@ -67,6 +68,7 @@ class Dispatcher:
             results.outcomes.append(cohort.outcomes(judged, echo))
             if judged.stranger is not None and judged.stranger.any():
                 results.rejects += report_strangers(echo, judged.stranger)
+            cohort.scorecards.judge(slots, judged.status, results.outcomes[-1])
             self.coverage.add(self.series.table["stream"][cohort.series[slots]], cohort.levels[0], judged)
             results.alerts += alerts
 

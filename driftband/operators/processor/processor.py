@@ -20,6 +20,7 @@ from driftband.operators.processor.coverage import Coverage
 from driftband.operators.processor.dispatch import Dispatcher
 from driftband.operators.processor.eviction import Sweeps
 from driftband.operators.processor.forecasts import Forecasts
+from driftband.operators.processor.inspector import Inspector
 from driftband.operators.processor.names import NameIndex
 from driftband.operators.processor.rejects import LABEL_IS_NO_NUMBER, reject_row
 from driftband.operators.processor.routing import owners
@@ -57,6 +58,7 @@ class StreamProcessor:
         self.silences: dict[str, int] = {}  # by pattern, the end in epoch milliseconds; replaced, as threads read it
         self.next_command = 0  # its offset, which whoever reads them keeps here
         self._dispatcher = Dispatcher(self._series, self._waiting, self._coverage)
+        self.inspector = Inspector(self._streams, self._series, self._join, self._waiting)
         self._sweeps = Sweeps()
         self._sweeps.plan(0, settings.state.max_streams)
         self.unreadable = 0  # records that the decoder rejected, which whoever decodes counts here
@@ -202,7 +204,7 @@ class StreamProcessor:
                 stored["readings"] = self._readings.snapshot(streams)
             stored["series"] = self._series.snapshot(streams, waiting, self._waiting.series[waiting])
             for cohort in stored["series"]["cohorts"] if only_learnt else ():
-                cohort["monitors"]["incidents"] = []
+                cohort["monitors"]["incidents"], cohort["scorecards"] = [], None
             yield stored
 
     def restore(self, stored: Stored, header: Stored, owner: int = 0, count: int = 1) -> None:

@@ -1,0 +1,88 @@
+"""What surrounds an alert outlives the process."""
+
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+from driftband.observe.live import archive
+from tests.observe.samples import (
+    START_MS,
+    FixedStreams,
+    HistoryRecords,
+    alert,
+    eventually,
+    fleet,
+    get,
+    results,
+    service_for,
+    settings_in,
+)
+
+NAMES = [f"s{number}" for number in range(6)]
+
+
+@contextlib.contextmanager
+def started(folder, records, processes=1, still_open=()):
+    with contextlib.ExitStack() as stack:
+        services = [
+            stack.enter_context(service_for(settings_in(folder), n, processes, records)) for n in range(processes)
+        ]
+        for service in services:
+            service.adopt(FixedStreams(NAMES, still_open))
+        yield services[0]
+
+
+def stream(service, name):
+    """Once it is loaded."""
+    return eventually(
+        lambda: (found := json.loads(get(f"{service.address.url}/api/stream?name={name}")[1]))["series"] and found
+    )
+
+
+def steps(found):
+    return ((np.array(found["series"][0]["ts"]) - START_MS) // 1_000).tolist()
+
+
+def test_a_kill_and_more_workers_lose_neither_an_alert_nor_what_led_to_it(tmp_path):
+    records, batch = HistoryRecords(), fleet(NAMES, range(2_000))
+    ended = [alert(name, 1_500, "resolved") for name in NAMES]
+    with started(tmp_path, records) as service:
+        service.observe(results(batch, alerts=[*(alert(name, 500) for name in NAMES), *ended]))
+        eventually(lambda: len(records) == len(NAMES))
+        killed = HistoryRecords(records)
+    with started(tmp_path, killed, processes=3) as service:
+        for number, name in enumerate(NAMES):
+            found, kept = stream(service, name), [*range(401, 601), *range(1_401, 1_601)]
+            assert (steps(found), found["series"][0]["gaps"]) == (kept, [199, 399])
+            assert found["series"][0]["label"] == batch.label[number :: len(NAMES)][kept].tolist()
+            assert [(one["ts"], one["resolved_ts"]) for one in found["alerts"]] == [(START_MS + 500_000, ended[0].ts)]
+        assert json.loads(get(f"{service.address.url}/process/news?after=0")[1])["alerts"] == []
+
+
+def test_what_follows_an_alert_is_added_and_an_unseen_end_is_told(tmp_path):
+    records, fired = HistoryRecords(), [alert("s0", 299), alert("s1", 299)]
+    with started(tmp_path, records) as service:
+        service.observe(results(fleet(NAMES, range(300)), alerts=fired))
+        eventually(lambda: records)
+        service.observe(results(fleet(NAMES, range(300, 350))))
+    with started(tmp_path, records, still_open=fired[:1]) as service:
+        assert steps(stream(service, "s0")) == list(range(200, 350))
+        assert [one["state"] for one in stream(service, "s0")["alerts"]] == ["firing"]
+        assert "around a restart" in eventually(lambda: stream(service, "s1")["alerts"])[0]["resolution"]
+
+
+@pytest.mark.parametrize("room", [3_500, 1_000_000])
+def test_it_is_bounded_and_prefers_open_pages_and_skips_damage(tmp_path, monkeypatch, room):
+    monkeypatch.setattr(archive, "_MOST_STREAMS", 2)
+    records = HistoryRecords({"s5": b"not ours"})
+    records.room = room
+    alerts = [alert("s0", 100), alert("s1", 100, severity="warning"), alert("s2", 100), alert("s2", 150, "resolved")]
+    with started(tmp_path, records) as service:
+        service.observe(results(fleet(NAMES, range(300)), alerts=alerts))
+        eventually(lambda: records.get("s0"))
+    assert records.load().keys() == {"s0", "s1"}
+    assert max(map(len, records.load().values())) <= room
+    with started(tmp_path, records) as service:
+        assert 100 in steps(stream(service, "s0"))
