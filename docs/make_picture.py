@@ -27,7 +27,7 @@ if __name__ == "__main__":
         pl.concat(map(_sensor, range(len(_SENSORS)), _SENSORS)).write_csv(f"{folder}/sensors.csv")
         main(["replay", f"{folder}/sensors.csv", "--out", folder])
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1360, "height": 820}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1360, "height": 960}, device_scale_factor=1.25)
         page.goto(Path(folder, "report.html").as_uri())
         page.wait_for_selector("#charts canvas")
         page.screenshot(path=Path(__file__).with_name("report.png"))

@@ -74,13 +74,13 @@ def _overview(overview: dict[str, Any], url: str) -> list[str]:
     for topic, sides in overview["topics"].items():
         if not any(books[side] for side in sides):
             lines.append(f"waiting for {' and '.join(sides)} on the topic {topic}")
-    if all(overview["unmatched"].values()):
-        lines += ["in some streams nothing has joined", *_unmatched(overview["unmatched"])]
     blocks = [lines, score_table(breakdown[:_ROWS_OF_SCORES]) if breakdown else [], _table(streams)]
     if len(breakdown) > _ROWS_OF_SCORES:
         blocks[1].append(f"and {len(breakdown) - _ROWS_OF_SCORES:,} more; see --json")
     if overview["stream_count"] > len(streams):
         blocks[2].append(f"and {overview['stream_count'] - len(streams):,} more; see --limit and --find")
+    if all(overview["unmatched"].values()):
+        blocks.append(["in some streams nothing has joined", *_unmatched(overview["unmatched"])])
     blocks.append([line for cause in overview["reject_causes"][:_CAUSES] for line in _cause(cause)])
     blocks.append([f"{row['stream']}: {alert['message']}" for row in streams for alert in row["open"]])
     return [line for block in blocks if block for line in ("", *block)][1:]
@@ -118,7 +118,8 @@ def _stream(found: dict[str, Any]) -> list[str]:
     rows = [series | (series["figures"] or {"judged": None}) | {"note": _latest(series)} for series in found["series"]]
     lines = [*found["missing"], *(score_table(rows) if rows else ["no prediction yet"])]
     lines += _unmatched(found["unmatched"] or {})
-    for alert in found["alerts"]:
+    grown = {alert.get("escalates") for alert in found["alerts"]}
+    for alert in (alert for alert in found["alerts"] if alert["alert_id"] not in grown):
         ending = f" Resolved: {alert['resolution']}" if alert["resolution"] else ""
         lines.append(f"{alert['kind']} ({alert['severity']}): {alert['message']}{ending}")
     return lines

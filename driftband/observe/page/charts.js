@@ -153,7 +153,7 @@ class Charts {
       ...more,
     });
     const dots = { show: (plot, _, first, last) => drawMisses(plot, this.points, first, last) };
-    this.add(clamp(innerHeight - 620, 200, 420), {
+    this.add(clamp(innerHeight - 720, 200, 420), {
       series: [
         line("ink", { width: 0.8, stroke: labelColour }),
         line("line", { width: 0.6 }),
@@ -220,7 +220,7 @@ class Charts {
       const from = plot.valToPos(alert.ts, "x", true);
       const to = alert.resolved_ts == null ? bbox.left + bbox.width : plot.valToPos(alert.resolved_ts, "x", true);
       ctx.fillStyle = colour("alert");
-      ctx.fillRect(from, bbox.top, to - from, bbox.height);
+      if (!alert.escalates) ctx.fillRect(from, bbox.top, to - from, bbox.height);
       ctx.fillStyle = colour(alert.severity === "page" ? "miss" : "warning");
       ctx.fillRect(from, bbox.top, devicePixelRatio, bbox.height);
     }

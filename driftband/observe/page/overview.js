@@ -20,11 +20,12 @@ function openTags(open) {
   );
 }
 
-function alertsCell({ open, alerts, settled, silenced }) {
+function alertsCell({ open, alerts, settled, silenced, matched, predictions, labels }) {
   const past = settled
     ? element("span", { class: "warning" }, `${count(settled)} settled`)
     : alerts && note(`${count(alerts)} resolved`);
-  return [open.length ? openTags(open) : past, silenced && tag("note", "silenced")];
+  const unjoined = !matched && Math.min(predictions, labels) > 1 && element("span", { class: "warning" }, "no match");
+  return [open.length ? openTags(open) : past || unjoined, silenced && tag("note", "silenced")];
 }
 
 const figureColumn = (key, title, hint) => ({ title, hint, sort: `-${key}`, cell: (row) => figure(row[key]) });
@@ -122,7 +123,7 @@ function scoresPanel({ breakdown }) {
   ];
 }
 
-function rejectsPanel({ reject_causes }) {
+function rejectsPanel({ reject_causes, unmatched }) {
   const item = ({ reason, count: records, streams, example }) => {
     const { topic, partition, offset, file, line, record, ids } = example;
     const place = topic
@@ -151,7 +152,8 @@ function rejectsPanel({ reject_causes }) {
   const list = reject_causes.length
     ? element("ol", {}, reject_causes.map(item))
     : element("p", {}, "No record was rejected or expired.");
-  return [list, element("p", { class: "note" }, reach)];
+  const waiting = neverMeet(unmatched) && unmatchedNote("In some streams nothing has joined", unmatched);
+  return [list, element("p", { class: "note" }, reach), element("div", { class: "notice" }, waiting)];
 }
 
 const TABS = {
@@ -173,6 +175,8 @@ function showOverview(overview, query) {
   fill("panel", TABS[open][1](overview, query));
   document.querySelector("main").classList.toggle("single", overview.books.streams === 1);
 }
+
+const neverMeet = ({ predictions, labels }) => predictions.length && labels.length;
 
 // The newest waiting records of each side, to show why they do not meet.
 function unmatchedNote(title, sides) {

@@ -13,7 +13,7 @@ function troubles() {
   );
   if (late) {
     const age = late.answeredAt ? ` What is shown is from ${moment(late.answeredAt).slice(0, 19)} UTC.` : "";
-    return [`The pipeline does not answer${late.error ? ` (${late.error.message})` : ""}.${age}`];
+    return [`The pipeline does not answer${late.error?.cause ? ` (status ${late.error.cause})` : ""}.${age}`];
   }
   const { condition = "running", still_seconds, missing = [] } = overview.answer ?? {};
   const still = still_seconds > LATE_SECONDS;
@@ -46,14 +46,12 @@ function showNotices({ books, topics = {}, unmatched, silences = {}, condition =
   const awaited = Object.entries(topics).filter(
     ([, sides]) => condition === "running" && !sides.some((side) => books[side]),
   );
-  const neverMeet = unmatched.predictions.length && unmatched.labels.length;
   fill(
     "notices",
     awaited.map(([topic, sides]) =>
       element("div", {}, `Waiting for ${sides.join(" and ")} on the topic `, element("code", {}, topic)),
     ),
-    neverMeet &&
-      unmatchedNote(books.predictions_matched ? "In some streams nothing has joined" : "Nothing has joined", unmatched),
+    !books.predictions_matched && neverMeet(unmatched) && unmatchedNote("Nothing has joined", unmatched),
     Object.entries(silences).map(([pattern, until]) =>
       element("div", {}, element("code", {}, pattern), `is silenced until ${moment(until).slice(0, 16)} UTC.`),
     ),

@@ -26,7 +26,7 @@ function liveSource() {
   const asking = (path) => async (query) => {
     const options = { signal: AbortSignal.timeout(TIMEOUT_MS) };
     const response = await fetch(`${folder}api/${path}?${new URLSearchParams(query)}`, options);
-    if (!response.ok) throw new Error(`status ${response.status}`);
+    if (!response.ok) throw new Error(response.statusText, { cause: response.status });
     return response.json();
   };
   return { live: true, overview: asking("overview"), stream: asking("stream") };
