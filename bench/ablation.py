@@ -1,9 +1,11 @@
-"""The tables of docs/auto.md: `uv run bench/ablation.py DATA`, where DATA holds `nab/`, `ticks/` and `paper/`.
+"""The tables of docs/auto.md: `uv run --group bench bench/ablation.py DATA`.
 
-The rival is COP with the best step for each series, chosen in hindsight. Each variant of `auto` replaces one
-part before numba compiles it, so it runs in a process and a kernel cache of its own.
+DATA holds `nab/`, `ticks/`, `paper/`, `ett/` and `returns/`. On naive forecasts the rival is COP with the best step
+for each series, chosen in hindsight. Each variant of `auto` replaces one part before numba compiles it, so it runs
+in a process and a kernel cache of its own.
 """
 
+import itertools
 import multiprocessing
 import os
 import pkgutil
@@ -11,24 +13,42 @@ import sys
 import tempfile
 from pathlib import Path
 
+import good_forecasts as good
 import numpy as np
 import polars as pl
+from sharing import heading, show
 
 from driftband import Calibrator
 from driftband.jit import part
+from driftband.operators.calibration.methods.auto import loudness
 
 MISS_RATE, BURN_IN, ENOUGH_COVERAGE = 0.1, 101, 0.89
 COP_STEPS = (1, 0.5, 0.1, 0.05, 0.01, 0.005)
 AUTO = "driftband.operators.calibration.methods.auto"
+BAND, LEVEL, LEAN = loudness.BAND, loudness.LEVEL, loudness.LEAN
+
+
+def without(first, last):
+    """A variant in which these clues of the loudness have no gain."""
+    gains = loudness.FIRST_GAINS
+    return ".loudness", "gain", lambda state, clue: 0.0 if first <= clue <= last else gains[clue] + state.gains[clue]
+
+
 VARIANTS = {
     "`auto`": None,
     "No centre": (".center", "forecast", lambda state, memo, count, ahead: 0.0),
+    "Centre: not shrunk": (".center", "borne_out", lambda state: 1.0),
     "No rhythm": (".rhythm", "echo", lambda rhythm, count, ahead, otherwise: otherwise),
-    "Spread: fixed mix of memories": (".spread", "remix", lambda state, memo, error, slowdown: None),
+    "Spread: fixed mix": (".spread", "remix", lambda state, memo, error, expected, slowdown: None),
+    "Spread: no memory of changes": (".spread", "unrest", lambda state: 1.0),
     "Spread: fixed weights": (".spread", "learn", lambda weights, memo, move: None),
+    "Loudness: no calendar": without(0, BAND - 1),
+    "Loudness: no band": without(BAND, BAND),
+    "Loudness: no level": without(LEVEL, LEVEL),
+    "Loudness: no lean": without(LEAN, LEAN),
     "No steady tracker": (".blend", "trust", lambda state: 1.0),
-    "Only the steady tracker": (".blend", "trust", lambda state: 0.0),
     "No review": ("", "review", lambda series, shared: None),
+    "No limits": (".limits", "observe", lambda state, label, wait: None),
     "No guard": (".guard", "margin", lambda state, unit, miss_rate, age, pace: 0.0),
 }
 
@@ -94,12 +114,24 @@ def suites(data):
     }
 
 
-def judge(series, method):
+def scored(lower, upper, labels, miss_rate, burn_in):
     """The interval score and the coverage."""
-    lower, upper, *_ = Calibrator(method=method).run(*series)
-    lower, upper, labels = lower[BURN_IN:], upper[BURN_IN:], series[1][BURN_IN:]
-    outside = np.maximum(lower - labels, 0) + np.maximum(labels - upper, 0)
-    return (upper - lower + 2 / MISS_RATE * outside).mean(), (outside == 0).mean()
+    outside = (np.maximum(lower - labels, 0) + np.maximum(labels - upper, 0))[burn_in:]
+    return ((upper - lower)[burn_in:] + 2 / miss_rate * outside).mean(), (outside == 0).mean()
+
+
+def judge(series, method):
+    return scored(*Calibrator(method=method).run(*series)[:2], series[1], MISS_RATE, BURN_IN)
+
+
+def judge_good(series, bounds=None):
+    """At each level, `auto`'s score and coverage, or those of the given bounds."""
+    if bounds is None:
+        bands = Calibrator(level=list(good.LEVELS)).run(*series[:3], ts=series.times)
+        bounds = zip(bands.lower.T, bands.upper.T, strict=True)
+    return [
+        scored(*each, series.labels, 1 - level, good.BURN_IN) for each, level in zip(bounds, good.LEVELS, strict=True)
+    ]
 
 
 def tuned_cop(series):
@@ -108,35 +140,39 @@ def tuned_cop(series):
 
 
 def probes():
-    """Coverage by day and by night, and the width soon after a wild first label, where 3.29 is ideal."""
-    noise, day = np.random.default_rng(0).normal(size=20_000), np.arange(20_000) % 24 < 12
-    labels = noise * np.where(day, 5, 1)
-    lower, upper, *_ = Calibrator().run(0 * labels, labels)
-    covered = (lower <= labels) & (labels <= upper)
+    random, hours = np.random.default_rng(0), np.arange(20_000)
+    noise, sizes, counts = random.normal(size=20_000), random.lognormal(size=20_000), random.poisson(0.4, 20_000)
+    loud, kept = hours % 24 == 9, random.random(20_000) < 0.9
+    labels = (noise * np.where(loud, 5, 1))[kept]
+    lower, upper, *_ = Calibrator().run(0 * labels, labels, ts=1_700_006_400 + 3600 * hours[kept])
+    covered = ((lower <= labels) & (labels <= upper))[loud[kept]].mean()
+    bands = Calibrator(level=0.99).run(0 * noise, sizes * noise, lower=-1.28 * sizes, upper=1.28 * sizes)
+    band = np.divide(
+        *(scored(*each, sizes * noise, 0.01, 1000)[0] for each in (bands[:2], (-2.576 * sizes, 2.576 * sizes)))
+    )
+    negative = (Calibrator().run(0.4 + 0.1 * noise, counts).lower < 0)[BURN_IN:].mean()
     lower, upper, *_ = Calibrator().run(0 * noise, np.append(1e6, noise[1:]))
-    return (f"{covered[day].mean():.1%} / {covered[~day].mean():.1%}", f"{np.mean((upper - lower)[100:500]):.3g}")
+    return f"{covered:.0%}", f"{band:.2f}", f"{negative:.0%}", f"{np.mean((upper - lower)[100:500]):.3g}"
 
 
-def measure(variant, everything):
+def measure(variant, everything, good_series):
     if VARIANTS[variant]:
         module, name, stand_in = VARIANTS[variant]
         setattr(pkgutil.resolve_name(AUTO + module), name, part(stand_in))
-    return np.array([judge(series, "auto") for series in everything]), probes()
+    return (
+        np.array([judge(series, "auto") for series in everything]),
+        np.array(list(map(judge_good, good_series))),
+        probes(),
+    )
+
+
+def mean_ratio(ratios):
+    return f"{np.exp(np.log(ratios).mean()):.3f}"
 
 
 def summary(judged, rivals):
     ratios = judged[:, 0] / rivals
-    return f"{np.exp(np.log(ratios).mean()):.3f}", f"{ratios.max():.2f}", f"{judged[:, 1].min():.1%}"
-
-
-def show(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def heading(*cells):
-    print()
-    show(*cells)
-    show(*["---"] * len(cells))
+    return mean_ratio(ratios), f"{ratios.max():.2f}", f"{judged[:, 1].min():.1%}"
 
 
 def main(data):
@@ -144,19 +180,32 @@ def main(data):
     everything = [series for group in groups.values() for series in group]
     names = np.repeat(list(groups), [len(group) for group in groups.values()])
     rivals = np.array([tuned_cop(series) for series in everything])
+    good_series = list(good.suite(data))
+    good_rivals = np.array([judge_good(series, good.rival_bounds(series)) for series in good_series])
     figures = ("Score", "Worst score", "Lowest coverage")
     for variant in VARIANTS:
         with tempfile.TemporaryDirectory() as cache:
             os.environ["NUMBA_CACHE_DIR"] = cache
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                judged, probed = pool.apply(measure, (variant, everything))
+                judged, on_good, probed = pool.apply(measure, (variant, everything, good_series))
+        ratios = on_good[..., 0] / good_rivals[..., 0]
         if VARIANTS[variant] is None:
             heading("Series", "Count", *figures)
             public = np.char.startswith(names, "Public")
             for name, chosen in {"All public": public, **{name: names == name for name in groups}}.items():
                 show(name, chosen.sum(), *summary(judged[chosen], rivals[chosen]))
-            heading("Variant", *figures, "Day / night coverage", "Width after a wild label")
-        show(variant, *summary(judged, rivals), *probed)
+            heading("Steps ahead", "Level", *figures[:2], "Mean coverage")
+            for ahead, (index, level) in itertools.product(good.HORIZONS, enumerate(good.LEVELS)):
+                chosen = np.array([series.delay == ahead for series in good_series]), index
+                show(
+                    ahead,
+                    level,
+                    mean_ratio(ratios[chosen]),
+                    f"{ratios[chosen].max():.2f}",
+                    f"{on_good[chosen][:, 1].mean():.1%}",
+                )
+            heading("Variant", "Good", "Naive", *figures[1:], "Loud hour", "Band", "Below zero", "Wild label")
+        show(variant, mean_ratio(ratios), *summary(judged, rivals), *probed)
 
 
 if __name__ == "__main__":

@@ -85,10 +85,11 @@ def classification_table(folder):
     return table(["Data", "Classes", "Likeliest class is right", "`auto`", "`cop`"], rows)
 
 
-def flu_outcomes(folder, method, pooled):
+def flu_outcomes(folder, method, places):
     """What `driftband replay` makes of the two files as they are, beside each forecast's own band."""
-    stream = "=flu" if pooled else "location"
+    stream = "=flu" if places == "One stream" else "location"
     settings = f"""
+        pool = {str(places == "Pooled").lower()}
         method.name = "{method}"
         bounds.min = 0
         [predictions]
@@ -113,11 +114,11 @@ def flu_outcomes(folder, method, pooled):
         return pl.read_ndjson(Path(scratch, "outcomes.jsonl"), infer_schema_length=None)
 
 
-def flu_coverage(folder, method, pooled):
+def flu_coverage(folder, method, places):
     """By horizon, over the forecasts past the warm-up: coverage and mean width, before and after."""
     low, high = (pl.col("carried").struct[name].cast(pl.Float64) for name in ("q05", "q95"))
     return (
-        flu_outcomes(folder, method, pooled)
+        flu_outcomes(folder, method, places)
         .filter(pl.col("status") != "warmup")
         .group_by("horizon")
         .agg(
@@ -133,12 +134,12 @@ def flu_coverage(folder, method, pooled):
 
 def flu_table(folder):
     rows = []
-    for pooled in (True, False):
-        auto, cop = (flu_coverage(folder, method, pooled).rows() for method in ("auto", "cop"))
+    for places in ("One stream", "Pooled", "Each alone"):
+        auto, cop = (flu_coverage(folder, method, places).rows() for method in ("auto", "cop"))
         for (horizon, count, *found), other in zip(auto, cop, strict=True):
             cells = (f"{100 * share:.1f} / {width:.0f}" for share, width in (found[:2], found[2:], other[4:]))
-            rows.append(["all places" if pooled else "one place", horizon, f"{count:,}", *cells])
-    return table(["A stream is", "Horizon", "Forecasts judged", "Model's band", "`auto`", "`cop`"], rows)
+            rows.append([places, horizon, f"{count:,}", *cells])
+    return table(["Places", "Horizon", "Forecasts judged", "Model's band", "`auto`", "`cop`"], rows)
 
 
 if __name__ == "__main__":

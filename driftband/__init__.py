@@ -6,6 +6,7 @@ from typing import Any
 # Imported on first use, so that `--help` does not wait for numba.
 _HOMES = {
     "Calibrator": "operators.calibration",
+    "FrameCalibrator": "operators.calibration",
     "calibrate": "operators.bytewax",
     "Settings": "schemas.settings",
     "load_settings": "schemas.settings",

@@ -22,11 +22,11 @@ Chunk = tuple[Events, list[Reject]]
 _CHUNKS_AHEAD = 2
 
 
-def merged(readers: Sequence[Reader]) -> Iterator[Chunk]:
+def merged(readers: Sequence[Reader], by_stream: bool = False) -> Iterator[Chunk]:
     if len(readers) == 1:
         yield from readers[0]
         return
-    merge, reached = Merge(), {iter(reader): NO_TIME for reader in readers}
+    merge, reached = Merge(by_stream), {iter(reader): NO_TIME for reader in readers}
     while reached:
         slowest = min(reached, key=reached.__getitem__)
         events, rejects = next(slowest, (None, []))
@@ -53,7 +53,7 @@ def replay(
     # Reading, calibrating and encoding run side by side, each in order.
     with ThreadPoolExecutor(1) as calibrating, ThreadPoolExecutor(1) as encoding:
         running: deque[Future[Recorded]] = deque()
-        for events, rejects in merged(readers):
+        for events, rejects in merged(readers, processor.routing.shares):
             samples.observe(events)
             recording.reject_unreadable(rejects)
             last_ts = int(events.ts[-1]) if len(events) else last_ts

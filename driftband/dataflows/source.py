@@ -11,6 +11,7 @@ from driftband.dataflows.kafka.journal import Offsets, Tail
 from driftband.dataflows.kafka.reader import Chunk, Partition, TopicReader
 from driftband.dataflows.startup import Plan
 from driftband.formats.decoding import Decoder
+from driftband.operators.processor import Routing
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class _Window:
 class Source:
     def __init__(self, kafka: Connection, plan: Plan, process: int) -> None:
         sides, self._workers = kafka.settings.input_sides(), plan.workers
+        self._routing = Routing.of(kafka.settings)
         everyones = [(topic, n, at) for topic in sides for n, at in enumerate(plan.positions[topic].offsets)]
         own = [
             Partition(t, n, at, plan.ends[t][n] if plan.ends else None)
@@ -71,7 +73,7 @@ class Source:
             if not any([self._read(reader) for reader in self._readers]):
                 break
         chunks, self._chunks = self._chunks, []
-        return list(zip(*(chunk.split(self._workers) for chunk in chunks), strict=True))
+        return list(zip(*(chunk.split(self._workers, self._routing) for chunk in chunks), strict=True))
 
     def commit(self, wait: bool = False) -> None:
         """Group offsets are for lag tools only; the journal decides where to resume."""

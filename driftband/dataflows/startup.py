@@ -19,7 +19,7 @@ from driftband.dataflows.warm_start import load_calibration
 from driftband.dataflows.worker import Recovery, Worker, unless_recovering
 from driftband.errors import UserError
 from driftband.operators.merge import Merge
-from driftband.operators.processor import StreamProcessor
+from driftband.operators.processor import Routing, StreamProcessor
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def plan_start(kafka: Connection, workers: int, until_caught_up: bool) -> tuple[
     old = None if recoveries else old or find_old_state(kafka)
     reached = _furthest(recoveries) if recoveries else old.positions if old else {}
     positions = _fit(kafka, reached)
-    if len(recoveries) != workers or positions != reached:
+    if _must_deal(kafka, [recovery.manifest for recovery in recoveries], workers) or positions != reached:
         # All workers' manifests must change together, so their work is finished here, one worker at a time.
         manifests = [_settle(kafka, writers[n], n, recoveries, reached) for n in range(len(recoveries))]
         manifests = _rearrange(kafka, writers[0], manifests, workers, positions, old)
@@ -57,6 +57,12 @@ def plan_start(kafka: Connection, workers: int, until_caught_up: bool) -> tuple[
     ends = kafka.topics.ends(kafka.topics.layouts(kafka.settings.input_sides())) if until_caught_up else None
     journal_end = kafka.end(kafka.journal)
     return [Plan(claim, workers, recovery, positions, ends, journal_end) for recovery in recoveries], writers[0]
+
+
+def _must_deal(kafka: Connection, manifests: list[Manifest], workers: int) -> bool:
+    """Whether stored streams may belong to other workers now."""
+    then = (Routing.of(kafka.settings.with_output_settings(manifest.settings)) for manifest in manifests)
+    return len(manifests) != workers or (workers > 1 and set(then) != {Routing.of(kafka.settings)})
 
 
 def _recoveries(kafka: Connection, manifests: list[Manifest]) -> list[Recovery]:
@@ -133,7 +139,7 @@ def _rearrange(
     """Commit manifests for `workers` at `positions`, dealing the streams out anew if need be."""
     settings, stores = kafka.settings, [Snapshots(kafka, writer, number, workers) for number in range(workers)]
     manifests = [replace(manifest, positions=positions) for manifest in before]
-    if len(before) != workers:
+    if dealing := _must_deal(kafka, before, workers):
         blank = Manifest(settings.output_settings(), positions, max((m.entry for m in before), default=0))
         fill: Fill = partial(_from_manifests, kafka, before) if before else old.fill if old else partial(_warm, kafka)
         manifests = []
@@ -141,13 +147,15 @@ def _rearrange(
             kafka.retry.on_wait("its streams to be dealt out")
             processor, merge = StreamProcessor(settings, workers), Merge()
             fill(processor, merge, number, workers)
-            manifests.append(store.write(blank, processor, merge))
+            # With as many workers as before, the keys are the same, and the stored side must outlive this.
+            side = before[number].side if len(before) == workers else blank.side
+            manifests.append(store.write(replace(blank, side=side), processor, merge))
 
     def write() -> None:
         for store, manifest in zip(stores, manifests, strict=True):
             store.send_manifest(manifest)
         writer.send(kafka.control, WORKERS, str(workers).encode(), 0)
-        for number, manifest in enumerate(before if len(before) != workers else ()):
+        for number, manifest in enumerate(before if dealing else ()):
             Snapshots(kafka, writer, number, len(before)).send_deletion(manifest)
 
     writer.commit(write)

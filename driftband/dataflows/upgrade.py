@@ -20,7 +20,7 @@ from driftband.errors import UserError
 from driftband.formats import stored_v2
 from driftband.formats.stored import FORMAT, DamagedState
 from driftband.operators.merge import Merge
-from driftband.operators.processor import StreamProcessor, route
+from driftband.operators.processor import StreamProcessor
 from driftband.operators.processor.migration import from_format_2
 from driftband.schemas.batches import Events
 
@@ -70,7 +70,7 @@ class OldState:
             for piece in pieces:
                 processor.restore(piece, header, worker, workers)
         for events in self._held:
-            merge.add(route(events, workers)[worker])
+            merge.add(processor.routing.route(events, workers)[worker])
 
 
 def _last_entry(kafka: Connection) -> dict[str, Any] | None:

@@ -131,7 +131,8 @@ class Worker:
 
     def _load(self, settings: Settings) -> None:
         self._settings = settings
-        self.processor, self.merge = StreamProcessor(settings, self._workers), Merge()
+        self.processor = StreamProcessor(settings, self._workers)
+        self.merge = Merge(self.processor.routing.shares)
         self.processor.restore_header(self.manifest.header)
         try:
             load(self._kafka, self.manifest, self.processor, self.merge)
@@ -146,7 +147,7 @@ class Worker:
             return
 
         def share(step: Offsets) -> list[Chunk]:
-            return [chunk.split(self._workers)[self._number] for chunk in ranges.read(step)]
+            return [chunk.split(self._workers, self.processor.routing)[self._number] for chunk in ranges.read(step)]
 
         with closing(Ranges(self._kafka, self._settings, self.positions, steps)) as ranges:
             for entry in entries:

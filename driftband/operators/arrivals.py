@@ -7,7 +7,7 @@ import numpy as np
 
 from driftband.formats.decoding import Decoder
 from driftband.operators.key_groups import GROUP_KEYS
-from driftband.operators.processor import route
+from driftband.operators.processor import Routing
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
@@ -30,6 +30,7 @@ class _Plain(NamedTuple):
 class Arrivals:
     def __init__(self, settings: Settings) -> None:
         self._decoders = Decoder(settings, ["predictions"]), Decoder(settings, ["labels"])
+        self._routing = Routing.of(settings)
 
     def split(self, rounds: list[list[Arrival]]) -> Iterator[tuple[str, Work]]:
         """A round is what arrived together. Only within one is the order by time, so gathering changes nothing."""
@@ -61,7 +62,7 @@ class Arrivals:
         events = Events.concat([events for events, _ in batches])
         order = np.lexsort((~events.is_label, events.ts, np.concatenate([numbers for _, numbers in batches])))
         clock = clocks[-1]._replace(resumed=any(clock.resumed for clock in clocks)) if clocks else None
-        for key, part in zip(GROUP_KEYS, route(events.take(order), len(GROUP_KEYS)), strict=True):
+        for key, part in zip(GROUP_KEYS, self._routing.route(events.take(order), len(GROUP_KEYS)), strict=True):
             if len(part) or clock or rejects:
                 yield key, Work(part, clock, rejects)
                 rejects = []

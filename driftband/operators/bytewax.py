@@ -10,12 +10,13 @@ import bytewax.operators as op
 from bytewax.dataflow import Stream, operator
 from bytewax.inputs import DynamicSource, StatelessSourcePartition
 
+from driftband.errors import UserError
 from driftband.formats.encoding import plain_events
 from driftband.formats.stored import pack, unpack
 from driftband.formats.stored_v2 import unseal
 from driftband.operators.arrivals import Arrival, Arrivals, Work
 from driftband.operators.key_groups import GROUP_KEYS, SHARD_KEYS
-from driftband.operators.processor import StreamProcessor
+from driftband.operators.processor import Routing, StreamProcessor
 from driftband.operators.processor.migration import from_format_2
 from driftband.schemas.batches import Events, Results
 from driftband.schemas.settings import Settings
@@ -99,6 +100,7 @@ class _Shard(op.StatefulBatchLogic[str, Any, Any]):
 
     def on_batch(self, values: list[str]) -> tuple[Iterable[Any], bool]:
         processor = StreamProcessor(self._settings)
+        processor.routing = Routing()  # as it was then, so that this shard's groups hold all its streams
         header, pieces = from_format_2(unseal(self._stored, _STORE)[1]) if self._stored else ({}, [])
         for piece in pieces:
             processor.restore(piece, header)
@@ -114,6 +116,7 @@ class _Worker:
 
     def __init__(self, settings: Settings, workers: int, key: str) -> None:
         self.key = key  # one that Bytewax sends to this worker
+        self.count = workers
         self.processor = StreamProcessor(settings, workers)
         self.work: list[Work] = []
         self._results: list[Results] = []
@@ -156,6 +159,9 @@ class _Group(op.StatefulBatchLogic[Any, None, Any]):
     def _restore(self, number: int, data: bytes) -> None:
         self._number, (header, pieces) = number, unpack(data, _STORE)
         for piece in pieces:
+            # Moving to another group is free only when one processor holds them all.
+            if self._worker.count > 1 and self._worker.processor.foreign(piece, number, len(GROUP_KEYS)).any():
+                raise UserError("`pool` or `joint` has changed which streams belong together: run once with one worker")
             self._worker.processor.restore(piece, header)
 
     def snapshot(self) -> Any:

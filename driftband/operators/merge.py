@@ -17,13 +17,15 @@ FOREVER = np.iinfo(np.int64).max  # the watermark when every input is at its end
 ROWS_HELD = 500_000  # beyond this the oldest half goes, but for labels, which may fill twice as much
 
 
-def time_order(events: Events) -> np.ndarray:
-    """At equal times labels go first, and otherwise the order is kept."""
-    return np.lexsort((~events.is_label, events.ts))
+def time_order(events: Events, by_stream: bool = False) -> np.ndarray:
+    """At equal times labels go first, then if asked streams go in a fixed order, and otherwise the order is kept."""
+    return np.lexsort((*([events.stream.hashes()] if by_stream else []), ~events.is_label, events.ts))
 
 
 class Merge:
-    def __init__(self) -> None:
+    def __init__(self, by_stream: bool = False) -> None:
+        """`by_stream` is for streams that share state: which of them came first must not change an interval."""
+        self._by_stream = by_stream
         self._held: list[Events] = []  # in order of arrival
         self._rows, self._earliest = 0, FOREVER
         self.wants_predictions = False  # labels that are ahead of their predictions take up much of the room
@@ -45,7 +47,7 @@ class Merge:
         if len(due) - np.count_nonzero(due) > limit:
             in_order = self._make_room(events, due, limit)
         self._held, self._rows, self._earliest = [], 0, FOREVER
-        order = time_order(events)
+        order = time_order(events, self._by_stream)
         if not due.all():
             self.add(events.take(np.flatnonzero(~due)))
             order = order[due[order]]

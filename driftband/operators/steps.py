@@ -34,6 +34,7 @@ class Issued(Columns):
     upper: np.ndarray
     status: np.ndarray  # int8 Status [row, level]
     classes: Texts | None = None  # list[str], for each level of each row
+    ellipsoid: np.ndarray | None = None  # list[float] or `None` [row, level]
 
 
 NOT_PUBLISHED = -1
@@ -54,3 +55,4 @@ class Judged(Columns):
     delay: np.ndarray  # int32: 1 + the labels this series learnt between issuing and learning this one
     classes: Texts | None = None  # list[str], for each level of each row
     stranger: np.ndarray | None = None  # bool: the label is none of the classes that the model knows
+    all_covered: np.ndarray | None = None  # bool or `None` [row, level]: for the label that completes an ellipsoid

@@ -14,7 +14,7 @@ from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.texts import NO_TEXTS, Shares, Texts
 from driftband.schemas.texts.lists import members
 
-NS_PER_MS = 1_000_000
+NS_PER_MS, NS_PER_SECOND = 1_000_000, 1_000_000_000
 _HELD_AS = {"stream": Texts, "id": Texts, "classes": Texts, "label_classes": Texts, "probs": Shares}
 
 
@@ -66,6 +66,8 @@ class Events(_Named):
     carried: np.ndarray | None = None  # dict of input fields to repeat in the output
     pair: np.ndarray | None = None  # uint64; when not 0, the stream's rows join on this instead of `id`
     ts_from_kafka: np.ndarray | None = None  # bool; the record has no time of its own, so a repeat gets a new one
+    group: np.ndarray | None = None  # str
+    features: np.ndarray | None = None  # list[float]
 
     @classmethod
     def empty(cls) -> Self:
@@ -100,6 +102,7 @@ class Intervals(_Named):
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
+    ellipsoid: np.ndarray | None = None  # list[float]
 
 
 @dataclass(slots=True)
@@ -122,6 +125,13 @@ class Outcomes(_Named):
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
+    all_covered: np.ndarray | None = None  # bool, or `None`
+
+    def missed(self) -> np.ndarray:
+        """The rows whose label was outside their interval or their ellipsoid."""
+        return np.flatnonzero(
+            ~self.covered if self.all_covered is None else ~self.covered | np.equal(self.all_covered, False)
+        )
 
 
 def widths(lower: np.ndarray, upper: np.ndarray, classes: Texts | None) -> np.ndarray:
@@ -177,7 +187,7 @@ class Results:
     def chosen_outcomes(self, which: str) -> list[Outcomes]:
         """The outcomes that the `outcomes` setting publishes."""
         if which == "misses":
-            return [batch.take(rows) for batch in self.outcomes if len(rows := np.flatnonzero(~batch.covered))]
+            return [batch.take(rows) for batch in self.outcomes if len(rows := batch.missed())]
         return self.outcomes if which == "all" else []
 
 

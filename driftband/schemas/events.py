@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_NAME, MAX_NUMBER
+from driftband.schemas.limits import MAX_CLASS_TEXT, MAX_CLASSES, MAX_FEATURES, MAX_NAME, MAX_NUMBER
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.times import BAD_TIME, LAST_TIME, Nanoseconds, TimeRule, time_ids
 
@@ -116,6 +116,32 @@ def _as_truth(value: Any) -> float | str | list[str]:
     return _few_letters([_name(name) for name in value])
 
 
+def _as_group(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value) if value.is_integer() else value)
+    return None if isinstance(value, str) and not value else value
+
+
+def _as_features(value: Any) -> list[float]:
+    """One number, a list of them, or that list as JSON text. A null among them is NaN."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, str) and value.startswith("["):
+        value = _from_json(value)
+    numbers = value if isinstance(value, list | tuple) else [value]
+    if len(numbers) > MAX_FEATURES:
+        raise ValueError(f"Input should have at most {MAX_FEATURES} numbers")
+    return [
+        math.nan if each is None else float(each) if isinstance(each, bool) else _as_number(each) for each in numbers
+    ]
+
+
+_from_json = TypeAdapter[Any](Any).validator.validate_json
+Group = Annotated[Name | None, BeforeValidator(_as_group), _types("string", "number", "boolean")]
+Features = Annotated[
+    list[float], PlainValidator(_as_features), WithJsonSchema({"type": "array", "items": {"type": "number"}})
+]
 Horizon = Annotated[int | float | str, PlainValidator(_as_horizon), _types("number", "string")]
 Truth = Annotated[float | str | list[str], PlainValidator(_as_truth), _types("number", "string", "boolean", "array")]
 
@@ -142,6 +168,8 @@ class Prediction(_Input):
     probs: Probs | None = Field(
         None, description="Class to probability; in a list the classes are 0, 1, ...; one number is that of class 1."
     )
+    group: Group | None = Field(None, description="Coverage is held within each group of a series too.")
+    features: Features | None = Field(None, description="Numbers that `spci`, `kowcpi` and `hopcpt` condition on.")
 
     @model_validator(mode="before")
     @classmethod
@@ -184,6 +212,11 @@ class Interval(_Output):
     """What is published for each prediction and level."""
 
     center: float | None = Field(None, description="The bias-corrected forecast.")
+    ellipsoid: list[float] | None = Field(
+        None,
+        description="This part's vector in a joint ellipsoid, which holds the labels for which the sum over its "
+        "parts of `ellipsoid * (label - center)` has a length of at most 1.",
+    )
 
 
 class Outcome(_Output):
@@ -192,3 +225,6 @@ class Outcome(_Output):
     label: float | str | list[str]
     covered: bool
     p_value: float | None = Field(None, description="The share of the series' usual errors that lie as far out.")
+    all_covered: bool | None = Field(
+        None, description="For the last label of an ellipsoid, whether that held them all."
+    )

@@ -10,3 +10,4 @@ MAX_EVENTS = 65_535  # in one message
 MAX_SERIES = 1_000  # in one record
 MAX_EXPANDED_BYTES = 32 * 2**20  # of a message, once what its records share is written out for each
 MAX_QUOTED_BYTES = 16_384  # of the original record, in a reject
+MAX_FEATURES = 100

@@ -1,6 +1,8 @@
-"""`auto` for two-sided residuals, from whole histories and numpy's own algebra."""
+"""`auto` for two-sided residuals that hit no limit, from whole histories and numpy's own algebra."""
 
 import math
+from collections import defaultdict
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,13 +43,49 @@ class Rhythm:
         return np.mean(cycles) if cycles else otherwise
 
 
+class Loudness:
+    """By the hour, the weekday, the level and the lean."""
+
+    def __init__(self):
+        self.gains, self.means, self.evidence = np.array([0.4, 0.4, 0, 0]), np.zeros(4), np.zeros(4)
+        self.cells, self.visits = defaultdict(float), defaultdict(float)
+        self.latest = self.wait = 0
+
+    def read(self, time, level, lean):
+        cells = []
+        if time is not None:
+            wait, self.latest = time - self.latest if self.latest else 0, time
+            moment = datetime.fromtimestamp(time, UTC)
+            cells = ["gap" if wait > 3 * self.wait > 0 else moment.hour, moment.strftime("%A")]
+            self.wait += 0.05 * (min(wait, 3 * self.wait) - self.wait) if self.wait else wait
+        return cells, self.factors(cells, level, lean)[2]
+
+    def factors(self, cells, level, lean):
+        clues = np.array([*([self.cells[cell] for cell in cells] or self.means[:2]), level, lean]) - self.means
+        scale = math.exp(self.gains[:2] @ clues[:2])
+        return clues, scale, scale * math.exp(np.clip(self.gains[2:] @ clues[2:], -1.5, 1.5))
+
+    def learn(self, cells, clues, ratio, slowdown, count):
+        weights = np.array([0.0, 0, 1, 1])
+        for index, (cell, seconds) in enumerate(zip(cells, (3600, 86_400), strict=False)):
+            weights[index] = weight = 1 if cell == "gap" else min(self.wait / seconds, 1)
+            self.visits[cell] += weight
+            alone = min(ratio * math.exp((self.gains[index] - 1) * clues[index]), 7)
+            self.cells[cell] += weight * max(0.01, 1.8 / (self.visits[cell] + 4)) * (alone - 1)
+        self.means += weights * max(0.0025, 1 / (count + 20)) * clues
+        self.evidence += weights * (clues**2 - 0.0005 * self.evidence)
+        steps = weights * (min(ratio, 7) - 1) * clues / (self.evidence + slowdown * np.array([2, 2, 100, 100]))
+        self.gains = np.clip(self.gains + steps, [0, 0, -1, -1], 1)
+
+
 class Outlook:
     def __init__(self):
         self.count = self.label = self.residual = self.bias = 0
-        self.means, self.strides, self.errors = np.zeros(3), np.zeros(2), np.zeros(3)
+        self.agreement = self.boldness = self.distance = self.lean = self.error = 0
+        self.means, self.strides, self.errors, self.changes = np.zeros(3), np.zeros(2), np.zeros(3), np.zeros(2)
         self.gram, self.moments, self.coefficients = np.zeros((7, 7)), np.zeros(7), np.zeros(7)
-        self.mix = np.array([0.1, 0.3, 0.5, 0.1])
-        self.season, self.error_season = Rhythm(336), Rhythm(96)
+        self.mix = np.array([0.06, 0.18, 0.46, 0.15, 0.15])
+        self.season, self.error_season, self.loudness = Rhythm(336), Rhythm(96), Loudness()
 
     @property
     def usual(self):
@@ -57,33 +95,63 @@ class Outlook:
     def by_residuals(self):
         return self.strides[1] < 0.55 * self.strides[0]
 
-    def forecast(self, value, ahead):
+    def forecast(self, value, ahead, time):
         season = self.season.echo(ahead, 0) + (0 if self.by_residuals else self.means[2] - self.label)
         terms = stored([self.label - value, *(self.means - self.label), self.bias, self.residual, season])
-        center = self.coefficients @ terms
-        memories = stored([*self.errors, self.errors[2] * self.error_season.echo(ahead, 1)])
+        fit = self.coefficients @ terms
+        center, level = fit * np.clip((self.agreement + 2) / (self.boldness + 2), 0, 1), 0
+        if self.count:
+            above = value + center - self.means[2]
+            self.distance = running(self.distance, abs(above), 0.01, self.count)
+            level = np.clip(above / (self.distance or 1), -3, 3) / 2
+        lean = np.clip(self.lean / (self.errors[1] or 1), -1, 1)
+        cells, factor = self.loudness.read(time, level, lean)
+        relative = self.error_season.echo(ahead, 1), self.changes[0] / self.changes[1] if self.changes[1] else 1
+        memories = stored(factor * np.array([*self.errors, *(self.errors[2] * np.array(relative))]))
         mean, latest = 0.7 * (np.array([self.means[1], self.label]) - value - center) * (self.count > 0)
-        signs = stored([self.mix @ memories, self.errors[2], max(mean, 0), max(-mean, 0), abs(latest)])
-        return SimpleNamespace(value=value, terms=terms, center=center, memories=memories, signs=signs)
+        signs = stored([self.mix @ memories, factor * self.errors[2], max(mean, 0), max(-mean, 0), abs(latest)])
+        return SimpleNamespace(
+            value=value,
+            terms=terms,
+            center=center,
+            memories=memories,
+            signs=signs,
+            fit=fit,
+            factor=factor,
+            circumstances=(cells, level, lean),
+        )
 
     def learn(self, memo, residual, delay, slowdown):
         self.count = count = self.count + 1
-        size = max(abs(residual - memo.center), 2 * self.usual, 0.2 * np.linalg.norm(memo.terms))
+        clues, scale, factor = self.loudness.factors(*memo.circumstances)
+        usual = self.usual * scale
+        size = max(abs(residual - memo.center), 2 * usual, 0.2 * np.linalg.norm(memo.terms))
         if count > delay and size:
-            weighted = memo.terms / (size * max(self.usual, 0.05 * size))
+            weighted = memo.terms / (size * max(usual, 0.05 * size))
             self.gram = 0.9985 * self.gram + np.outer(weighted, memo.terms)
             self.moments = 0.9985 * self.moments + weighted * residual
+            unit = max(usual, abs(residual - memo.center) / 2, abs(memo.fit) / 4) or 1
+            self.agreement = 0.9995 * self.agreement + memo.fit * residual / unit**2 / delay
+            self.boldness = 0.9995 * self.boldness + memo.fit**2 / unit**2 / delay
         if count % 8 == 0:
             ridge = np.diag(2 * delay + 1e-6 * np.diag(self.gram))
             self.coefficients = np.linalg.solve(self.gram + ridge, self.moments)
         self.learn_level(memo.value + residual, residual)
 
-        error = abs(residual - (memo.center if count > 2 * delay + 8 else self.bias))
-        if count > delay and (expected := memo.signs[0]):
-            step = 0.03 / slowdown * (min(error / expected, 7) - 1)
-            self.mix = self.mix * (1 + step * (np.minimum(memo.memories / expected, 7) - 1)) + 0.03 * 0.002
+        fitted = count > 2 * delay + 8
+        signed, expected = residual - (memo.center if fitted else self.bias), self.mix @ memo.memories
+        if count > delay and expected:
+            step = 0.08 / math.sqrt(slowdown) * (min(abs(signed) / expected, 7) - 1)
+            self.mix = self.mix * (1 + step * (np.minimum(memo.memories / expected, 7) - 1)) + 0.08 * 0.0004
             self.mix /= self.mix.sum()
-        self.errors += np.maximum([0.5, 0.1, 0.004], 1 / count) * (error - self.errors)
+        if fitted and expected:
+            self.loudness.learn(
+                memo.circumstances[0], clues, abs(signed) / expected * memo.factor / factor, slowdown, count
+            )
+        signed /= scale
+        self.changes += np.maximum([0.04, 0.002], 1 / count) * (abs(signed - self.error) - self.changes)
+        self.error, self.lean, error = signed, running(self.lean, signed, 0.08, count), abs(signed)
+        self.errors += np.maximum([0.4, 0.08, 0.002], 1 / count) * (error - self.errors)
         ratio, mark = (min(error / self.errors[2], 7), error / self.errors[1] - 1) if self.errors[1] else (0, 0)
         self.error_season.remember(0.75 * self.error_season.echo(1, ratio) + 0.25 * ratio, mark)
 
@@ -112,9 +180,13 @@ class Track:
         forecast = np.clip(self.sign * memo.center + self.weights @ memo.signs, -furthest, furthest)
         surge = max(self.burst - delay, 0)
         slowdown += surge / 50
-        trust = np.clip(0.6 + self.lead, 0, 1) if self.lead else 0
-        tolerated = 2 + 2 * surge + 2 * delay * (min(age / 5500, 1) / self.rarity) ** 2
-        pressure = (0.015 * self.debt + 0.12 * max(self.debt - tolerated, 0)) * self.rarity / slowdown
+        trust = np.clip(0.65 + self.lead, 0, 1) if self.lead else 0
+        tolerated = 2 + 2 * surge + min(0.007 * self.rarity**0.5 * min(age / 3000, 1) * age, 8 + 2 * delay)
+        pressure = (
+            ((0.005 if self.debt > 0 else 0.012) * self.debt + 0.12 * max(self.debt - tolerated, 0))
+            * self.rarity**0.5
+            / slowdown
+        )
         margin = 2 * (trust * usual + (1 - trust) * self.unit) * math.sinh(pressure)
         return trust * forecast + (1 - trust) * self.radius + margin, forecast, self.radius
 
@@ -127,20 +199,27 @@ class Track:
         self.mean = running(self.mean, self.mean + offset, 0.005, age)
         self.unit = running(self.unit, abs(offset), 0.005, age) if age > 1 else 0
         if age - delay >= round(1 / rate) - 1:
-            aim = rate * (1 - 0.12 * (1 - rate) / (1 + (age / 1500) ** 2))
+            aim = rate * (1 - 0.15 * (1 - rate) / (1 + (age / 1200) ** 2))
             self.debt = max(self.debt + (score > published) - aim, -5 * usual_delay)
             self.burst = max(self.burst - rate / 4, min(delay, 4 * self.debt))
         if age - delay <= 20:
             quantile = math.log(1 / rate - 1, 4)
             self.radius = self.mean + quantile * self.unit
-            self.weights[:2] = 0.75 * quantile, 0.25 * quantile
+            self.weights[:2] = 0.85 * quantile, 0.15 * quantile
             return
 
         slowdown += max(self.burst - usual_delay, 0) / 50
         step = 0.06 * math.sqrt(1 + 1000 / age) * self.rarity / slowdown
         slopes = (score > np.array([forecast, plain])) - rate
         if memo.signs.any():
-            self.weights += step * slopes[0] * memo.signs / np.linalg.norm(memo.signs)
+            self.weights += (
+                (0.023 + 0.1 / (1 + age / 250))
+                * self.rarity**0.5
+                / slowdown
+                * slopes[0]
+                * memo.signs
+                / np.linalg.norm(memo.signs)
+            )
             self.weights = np.maximum(self.weights, [0, -np.inf, 0, 0, 0])
         moved = self.radius + step * slopes[1] * self.unit
         self.radius = np.clip(moved, self.mean - self.unit / rate, self.mean + self.unit / rate)
@@ -149,15 +228,15 @@ class Track:
         least = min(*losses, 300 * self.usual_loss or math.inf)
         self.usual_loss = running(self.usual_loss, least, 0.005, age - delay - 20)
         evidence = np.clip((losses[1] - losses[0]) / self.usual_loss, -300, 300)
-        self.lead = np.clip(0.995 * self.lead + 0.005 * 4 * evidence / slowdown, -4, 4)
+        self.lead = np.clip(0.9985 * self.lead + 0.0015 * 3 * evidence / slowdown, -4, 4)
 
     def confine(self, largest):
         self.radius, self.mean = np.clip([self.radius, self.mean], -largest, largest)
         self.unit, self.usual_loss = min(self.unit, largest / 2), min(self.usual_loss, largest / 10)
-        self.lead = -0.6
+        self.lead = -0.65
 
 
-def bounds(values, labels, due, level):
+def bounds(values, labels, due, level, times=None):
     """Lower and upper bounds, when label `i` is known at row `due[i]`; and how often it started afresh."""
     outlook, tracks = Outlook(), [Track(sign, (1 - level) / 2) for sign in (1, -1)]
     issued, residuals, ages, restarts, usual_delay, slowdown = [], [], [], 0, 0, 1
@@ -179,7 +258,7 @@ def bounds(values, labels, due, level):
                     for track in tracks:
                         track.confine(largest)
         ages.append(age := len(residuals))
-        memo = outlook.forecast(value, now + 1 - age)
+        memo = outlook.forecast(value, now + 1 - age, None if times is None else times[now])
         since = [0, *(review for review in reviews if review <= age)][-2]
         furthest = 2 * np.abs(residuals[since:]).max(initial=0)
         radii = [track.issue(memo, outlook.usual, age, usual_delay, slowdown, furthest) for track in tracks]

@@ -11,6 +11,7 @@ from tests.auto import naive
 
 ROWS = 6000
 TIME = np.arange(ROWS)
+START = 1_700_000_000
 
 
 def noise(rows=ROWS, seed=0):
@@ -37,14 +38,16 @@ def test_it_is_the_default():
 
 @pytest.mark.parametrize(("delay", "level"), [(1, 0.9), (7, 0.98)])
 @pytest.mark.parametrize("model", ["stale", "good"])
-def test_equals_its_naive_twin(model, delay, level):
+@pytest.mark.parametrize("dated", [False, True])
+def test_equals_its_naive_twin(model, delay, level, dated):
     time = TIME[:1700]
+    times = START + 3600 * (time + 14 * (time // 10)) if dated else None
     errors = noise(1700) * np.where(time % 24 < 12, 3, 1) + 4 * (time % 31 < 3)
     errors[800] = 1e5
     values = 20 * noise(1700, 1) if model == "good" else np.roll(errors, 9)
     labels = values + errors if model == "good" else errors
-    bands = Calibrator(level=level).run(values, labels, delay)
-    lower, upper, restarts = naive.bounds(values, labels, time + delay, level)
+    bands = Calibrator(level=level).run(values, labels, delay, ts=times)
+    lower, upper, restarts = naive.bounds(values, labels, time + delay, level, times)
     assert restarts == 1
     np.testing.assert_allclose(bands.lower[110:], lower[110:], rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(bands.upper[110:], upper[110:], rtol=1e-5, atol=1e-5)
@@ -182,10 +185,10 @@ def test_a_risk_is_held(cap):
     assert np.minimum(distances / cap, 1)[500:].mean() == pytest.approx(0.1, abs=0.006)
 
 
-def test_a_series_takes_about_4_kb():
+def test_a_series_takes_under_5_kb():
     calibrator = Calibrator()
     calibrator.predict(0.0)
-    assert sum(array.nbytes for array in calibrator.snapshot()["store"]["states"].values()) <= 4096
+    assert sum(array.nbytes for array in calibrator.snapshot()["store"]["states"].values()) <= 4600
 
 
 def test_the_example_in_the_docs_runs():

@@ -10,7 +10,7 @@ from driftband import Calibrator
 
 
 def most_excess(delay):
-    return 89 * (delay**0.4 + (delay - 1) / 50) + 10 * delay
+    return 96 * (delay**0.4 + (delay - 1) / 50) + 8 * delay + 10
 
 
 def just_outside(upper, row, random):
@@ -32,6 +32,11 @@ def leap_between_scales(upper, row, random):
 
 def poison_then_strike(upper, row, random):
     return -1e100 if row % 700 == 0 else just_outside(upper, row, random)
+
+
+def through_the_ceiling(upper, row, random):
+    """Sits on a ceiling for long enough to have it believed, and then breaks it."""
+    return float(row // 25) if row % 25 else just_outside(upper, row, random)
 
 
 def worst_stretch(misses, miss_rate):
@@ -62,7 +67,8 @@ def play(adversary, level, delay, reach, rows=10_000):
 @pytest.mark.parametrize("delay", [1, 20])
 @pytest.mark.parametrize("level", [0.8, 0.99])
 @pytest.mark.parametrize(
-    "adversary", [just_outside, far_outside, lull_then_strike, leap_between_scales, poison_then_strike]
+    "adversary",
+    [just_outside, far_outside, lull_then_strike, leap_between_scales, poison_then_strike, through_the_ceiling],
 )
 def test_no_stretch_has_too_many_misses(adversary, level, delay):
     misses, _ = play(adversary, level, delay, reach=1e140)

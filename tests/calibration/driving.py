@@ -35,6 +35,13 @@ def schedule(labels, delay=1, series=1):
     return Steps(order >= len(rows), row % series, row, row, labels[row].astype(float))
 
 
+def restored(rule, shape, snapshot):
+    bank, slots = Bank(rule, shape), np.arange(len(snapshot["states"]["ages"]))
+    bank.open(slots)
+    bank.restore(slots, np.arange(len(snapshot["tickets"]["facts"])), snapshot)
+    return bank
+
+
 def drive(rule, labels, delay=1, events=None, series=1, cuts=(), restart=False):
     """All that was issued and judged, in batches cut at `cuts`, with a restart at each cut if asked."""
     events = predictions(np.zeros(len(labels))) if events is None else events
@@ -44,7 +51,7 @@ def drive(rule, labels, delay=1, events=None, series=1, cuts=(), restart=False):
     for start, stop in zip([0, *cuts], [*cuts, len(steps)], strict=True):
         answers.append(bank.advance(steps.take(slice(start, stop)), events))
         if restart:
-            bank = Bank(rule, shape, pickle.loads(pickle.dumps(bank.snapshot())))
+            bank = restored(rule, shape, pickle.loads(pickle.dumps(bank.snapshot())))
     issued, judged = zip(*answers, strict=True)
     return with_sets_by_level(Issued.concat(issued)), with_sets_by_level(Judged.concat(judged))
 

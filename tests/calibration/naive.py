@@ -87,7 +87,9 @@ class Cop(Aci):
         eta = self.step * factor if self.step else self.own_step()
         self.q = self.p = self.p + eta * self.excess
         if len(self.scores) == self.scores.maxlen:
-            self.q -= self.settings.hint * eta * (self.cdf(self.p) - (1 - self.a))
+            surplus = self.cdf(self.p) - (1 - self.a)
+            error = 2 * math.sqrt(self.a * (1 - self.a) / len(self.scores)) * self.settings.cautious
+            self.q -= self.settings.hint * eta * math.copysign(max(abs(surplus) - error, 0), surplus)
 
     def cdf(self, point):
         if self.settings.cdf == "empirical":

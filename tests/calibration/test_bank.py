@@ -10,7 +10,17 @@ from driftband.operators.calibration.scores import Shape, shape_problem, shapes
 from driftband.schemas.batches import Status
 from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, Rule
-from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
+from tests.calibration.driving import (
+    assert_same,
+    drive,
+    inside,
+    noise,
+    predictions,
+    restored,
+    rule_for,
+    schedule,
+    widths,
+)
 
 NAN = np.nan
 MIXED = predictions(
@@ -148,13 +158,13 @@ def trained(rule, labels):
 )
 def test_state_that_means_something_else_is_refused(changed, setting):
     with pytest.raises(UserError, match=setting):
-        Bank(changed, 0, trained(rule_for("lqt"), noise(10)))
+        restored(changed, 0, trained(rule_for("lqt"), noise(10)))
 
 
 @pytest.mark.parametrize(("before", "after"), [(130, 50), (50, 130)])
 def test_a_resized_window_keeps_its_newest_scores(before, after):
     labels = noise(600)
-    bank = Bank(rule_for("window", window=after), 0, trained(rule_for("window", window=before), labels[:300]))
+    bank = restored(rule_for("window", window=after), 0, trained(rule_for("window", window=before), labels[:300]))
     issued, _ = bank.advance(schedule(labels[300:]), predictions(np.zeros(300)))
     wanted, _ = drive(rule_for("window", window=after), labels[250:])
     assert_same([issued], [wanted.take(slice(50, None))])

@@ -106,7 +106,7 @@ def test_only_so_many_predictions_wait():
         (lambda c: c.update(float("inf"), id="a"), "`label` must be one finite number"),
         (lambda c: c.update(1.0), "without an id"),
         (lambda c: c.run([1, 2], [1]), "shape"),
-        (lambda c: c.run([np.nan], [1]), "finite"),
+        (lambda c: c.run([1, np.nan], [1, 1]), "finite"),
         (lambda c: c.run([1], [np.inf]), "finite or NaN"),
         (lambda c: c.run([1], [1], delay=0), "at least 1"),
         (lambda c: Calibrator(levels=[0.9]), "unknown setting levels"),

@@ -9,22 +9,33 @@ from driftband.operators.calibration import methods
 from driftband.operators.calibration.bank import Bank
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
-from driftband.schemas.settings.calibration import METHOD_OPTIONS
+from driftband.schemas.settings.calibration import CONDITIONAL_METHODS, METHOD_OPTIONS
 from tests.calibration import naive
-from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
+from tests.calibration.driving import (
+    assert_same,
+    drive,
+    inside,
+    noise,
+    predictions,
+    restored,
+    rule_for,
+    schedule,
+    widths,
+)
 
 every_method = pytest.mark.parametrize("name", METHOD_OPTIONS)
 adaptive_methods = pytest.mark.parametrize("name", [name for name in METHOD_OPTIONS if name != "split"])
 STEPPED = [name for name, options in METHOD_OPTIONS.items() if "step" in options]
 
-# `auto` has its twin beside the tests of its parts.
+# `auto` and the conditional methods have their twins beside the tests of their parts.
 VARIANTS = [
-    *((name, {}) for name in METHOD_OPTIONS if name != "auto"),
+    *((name, {}) for name in METHOD_OPTIONS if name not in ("auto", *CONDITIONAL_METHODS)),
     *((name, {"step": 0.03, "window": 61, "warmup": 0}) for name in STEPPED),
     *((name, {"step": 0.03}) for name in STEPPED),
     ("cop", {"step": 0.05, "cdf": "kernel", "window": 20}),
     ("cop", {"step": 0.3, "schedule": "constant", "hint": 2.0}),
     ("cop", {"step": 3.0, "schedule": "decaying"}),
+    ("cop", {"step": 0.05, "cautious": True}),
     ("pid", {"step": 0.05, "gain": 2.0, "saturation": 0.1}),
     ("lqt", {"step": 0.01, "lags": 5}),
     ("weighted", {"decay": 0.99}),
@@ -44,7 +55,7 @@ def test_every_method_module_is_a_setting():
         for module in pkgutil.iter_modules(methods.__path__)
         if hasattr(pkgutil.resolve_name(f"{methods.__name__}.{module.name}"), "plan")
     }
-    assert found == set(METHOD_OPTIONS)
+    assert found == {*METHOD_OPTIONS, "conditional"} - set(CONDITIONAL_METHODS)
 
 
 @pytest.mark.parametrize("delay", [1, 7])
@@ -203,7 +214,7 @@ def test_levels_can_change_over_a_restart(name):
     before = Bank(rule_for(name, [0.8, 0.9]), 0)
     before.open(np.array([0]))
     before.advance(steps.take(slice(2001)), events)
-    after = Bank(rule_for(name, [0.5, 0.9, 0.99]), 0, before.snapshot())
+    after = restored(rule_for(name, [0.5, 0.9, 0.99]), 0, before.snapshot())
     kept, _ = before.advance(steps.take(slice(2001, None)), events)
     issued, judged = after.advance(steps.take(slice(2001, None)), events)
 

@@ -9,7 +9,17 @@ from driftband.operators.calibration.methods import tracking
 from driftband.schemas.batches import Status
 from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import METHOD_OPTIONS, QUANTILE_METHODS
-from tests.calibration.driving import assert_same, drive, inside, noise, predictions, rule_for, schedule, widths
+from tests.calibration.driving import (
+    assert_same,
+    drive,
+    inside,
+    noise,
+    predictions,
+    restored,
+    rule_for,
+    schedule,
+    widths,
+)
 
 ADVERSARIES = {
     "always just outside": lambda radius, now, random: radius + 1e-9,
@@ -62,7 +72,7 @@ def test_cop_worked_example():
     snapshot = bank.snapshot()
     snapshot["states"]["tracks"][0, 0, [tracking.RADIUS, tracking.TRACKER]] = 8.6
     # A hit takes the tracker to 8.5, with 95 of the window's 100 scores below it.
-    issued, _ = Bank(rule, 0, snapshot).advance(steps.take(slice(198, None)), events)
+    issued, _ = restored(rule, 0, snapshot).advance(steps.take(slice(198, None)), events)
     assert issued.upper[1, 0] == pytest.approx(8.475)
 
 

@@ -16,6 +16,6 @@ def test_class_sets_cover(public_data, name):
 
 
 def test_flu_bands_are_repaired_at_each_horizon(public_data):
-    found = measured.flu_coverage(public_data / "flusight", "auto", pooled=True)
+    found = measured.flu_coverage(public_data / "flusight", "auto", "One stream")
     assert found["horizon"].to_list() == [0, 1, 2, 3]
     assert found["before"].min() < 0.83 and found["after"].min() > 0.88

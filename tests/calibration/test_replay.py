@@ -72,6 +72,7 @@ def test_class_sets_and_intervals_share_a_pipeline(tmp_path):
     np.testing.assert_allclose([np.mean(each) for each in covered.values()], 0.9, atol=0.015)
 
 
-def test_the_settings_in_the_manual_are_valid():
-    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/methods.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["methods", "sharing"])
+def test_the_settings_in_the_manual_are_valid(page):
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     assert examples and all(parse_settings(tomllib.loads(example)) for example in examples)

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftband.formats.encoding import plain_events
 from driftband.formats.stored import decode, encode
-from driftband.operators.processor import StreamProcessor, route
+from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Events, Totals
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings import parse_settings
@@ -54,7 +54,7 @@ class Plain:
     def feed(self, records, size=None, clock=None):
         size = size or len(records)
         for start in range(0, len(records), size):
-            parts = route(batch(records[start : start + size]), len(self.processors))
+            parts = self.processors[0].routing.route(batch(records[start : start + size]), len(self.processors))
             for processor, part in zip(self.processors, parts, strict=True):
                 results = processor.process(part, clock)
                 self.intervals += [event for found in results.intervals for event in plain_events(found)]

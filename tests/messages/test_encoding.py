@@ -1,3 +1,4 @@
+import io
 import json
 import re
 
@@ -6,10 +7,14 @@ import jsonschema
 import numpy as np
 import pyarrow as pa
 import pytest
+from google.protobuf.json_format import MessageToDict
 
 from driftband.cli import main
 from driftband.formats.encoding import Encoder, json_lines, plain_events
+from driftband.formats.encoding.arrow import arrow_slices
+from driftband.formats.encoding.avro import AvroWriter
 from driftband.formats.encoding.bundles import MAX_BYTES
+from driftband.formats.encoding.protobuf import ProtobufWriter
 from driftband.formats.layout import EVENTS, OUTPUTS
 from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings
@@ -102,3 +107,26 @@ def test_the_examples_in_the_manual_are_valid():
     for name, text in examples:
         jsonschema.validate(event := strict(text), EVENTS[name].model_json_schema())
         assert EVENTS[name].model_validate(event).model_fields_set == event.keys()
+
+
+def test_an_ellipsoid_and_its_verdict_are_written_in_every_format():
+    results = sample_results()
+    results.intervals[0].ellipsoid = objects([[0.5, -1.0], None, None])
+    results.outcomes[0].all_covered = objects([None, False, True])
+    assert len(encode(results, outcomes="misses")["outcomes"]) == 2
+    for role, field, wanted in (
+        ("intervals", "ellipsoid", [[0.5, -1.0], None, None]),
+        ("outcomes", "all_covered", [None, False, True]),
+    ):
+        (batch,), avro, protobuf = getattr(results, role), AvroWriter(OUTPUTS[role]), ProtobufWriter(OUTPUTS[role])
+        schema = json.loads(avro.schemas[0])
+        for events in (
+            plain_events(batch),
+            pa.ipc.open_stream(arrow_slices(batch)(0, 3)).read_all().to_pylist(),
+            [fastavro.schemaless_reader(io.BytesIO(message), schema) for message in avro.write(b"", batch)],
+            [
+                MessageToDict(protobuf.message.FromString(message[1:]), preserving_proto_field_name=True)
+                for message in protobuf.write(b"", batch)
+            ],
+        ):
+            assert [event.get(field) for event in events] == wanted

@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftband.schemas.settings.calibration import METHOD_OPTIONS, MethodSettings
+from driftband.schemas.settings.calibration import (
+    CONDITIONAL_METHODS,
+    MAX_CONDITIONAL_WINDOW,
+    METHOD_OPTIONS,
+    MethodSettings,
+)
 
 _STEPS = {
     "cop": (0.01, 0.05, 0.1, 0.5),
@@ -22,6 +27,10 @@ def method_table(name: str, step: float | None, given: MethodSettings) -> dict[s
     kept = given.model_dump(include={"warmup", *METHOD_OPTIONS[name]} - {"step"}, exclude_defaults=True)
     if step is None:
         kept.pop("schedule", None)
+    if name == "cop" and given.cdf not in CONDITIONAL_METHODS:
+        kept = {option: value for option, value in kept.items() if option not in ("lags", "features")}
+    if name in CONDITIONAL_METHODS and "window" in kept:
+        kept["window"] = min(kept["window"], MAX_CONDITIONAL_WINDOW)
     return {"name": name} | ({} if step is None else {"step": step}) | kept
 
 

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import LOST, Clients, consume, raise_if_lasting
 from driftband.formats.decoding import Decoder
-from driftband.operators.processor import route
+from driftband.operators.processor import Routing
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import NO_TIME
 from driftband.schemas.notices import Reject
@@ -40,13 +40,13 @@ class Chunk:
     events: Events = field(default_factory=Events.empty)
     rejects: list[Reject] = field(default_factory=list)
 
-    def split(self, workers: int) -> list["Chunk"]:
+    def split(self, workers: int, routing: Routing) -> list["Chunk"]:
         """Each worker's share. Rejects are dealt out by their offsets, since some have no stream."""
         if workers == 1:
             return [self]
         return [
             replace(self, events=events, rejects=[r for r in self.rejects if (r.offset or 0) % workers == worker])
-            for worker, events in enumerate(route(self.events, workers))
+            for worker, events in enumerate(routing.route(self.events, workers))
         ]
 
 

@@ -17,7 +17,7 @@ from driftband.dataflows.kafka.control import Manifest, Snapshot, manifest_key
 from driftband.dataflows.kafka.writer import Writer
 from driftband.formats.stored import DamagedState, decode, encode
 from driftband.operators.merge import Merge, as_stored, from_stored
-from driftband.operators.processor import StreamProcessor, route
+from driftband.operators.processor import StreamProcessor
 from driftband.operators.processor.processor import Stored
 
 _LONGEST_CHAIN, _BYTES_A_LINK = 500, 200  # its manifest lists each snapshot, and must fit in a message
@@ -109,4 +109,4 @@ def load(
         else:
             processor.restore(piece, manifest.header, owner, count)
     if held:
-        merge.add(route(from_stored(held), count)[owner])
+        merge.add(processor.routing.route(from_stored(held), count)[owner])

@@ -196,7 +196,9 @@ def convert(column: Column, field: str, rule: TimeRule) -> Typed:
         return times(column, rule)
     if field in ("stream", "id"):
         return names(column)
-    if field == "model":
+    if field == "features" or (field == "group" and not column.kinds <= {Checked, int}):
+        return by_model(column, field)
+    if field in ("model", "group"):
         typed = names(column)
         return typed._replace(values=np.asarray(typed.values))
     if field in ("horizon", "probs"):

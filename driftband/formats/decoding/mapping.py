@@ -84,7 +84,7 @@ class Mapping:
         return (
             field == "value"
             or bool(getattr(self.settings, field))
-            or not (names_the_stream or self.settings.ignores(field))
+            or (not names_the_stream and self.settings.reads_by_default(field))
         )
 
     def _namesakes(self, values: list[str]) -> set[str]:

@@ -94,13 +94,17 @@ class _Reading:
         if column is None:
             return None
         typed = conversion.convert(column, field, self.reader.times)
-        if typed.invalid is not None:
+        # Unless it was mapped, a `group` that is no name is some other field that happens to be called that.
+        if typed.invalid is not None and (field != "group" or self.settings.group):
             self._flaw(typed.invalid, _Suspect(field, source, column))
         return typed
 
     def _field(self, field: str) -> Typed | None:
         """A field made of several is absent where any of them is."""
         sources = self.mapping.sources[field]
+        if field == "features" and len(sources) > 1:
+            columns = [c.as_list() if (c := self._column(s)) else [None] * self.size for s in sources]
+            return self._typed(field, field, Column.scan(list(map(list, zip(*columns, strict=True)))))
         parts = [self._typed(field, s, self._column(s)) for s in sources]
         if len(parts) == 1:
             return parts[0]

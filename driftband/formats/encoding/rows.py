@@ -38,8 +38,8 @@ def fields(batch: Intervals | Outcomes) -> tuple[dict[str, Any], dict[str, np.nd
         found |= {"label": _labels(batch), "covered": batch.covered}
         if batch.p_value is not None:
             found["p_value"], omitted["p_value"] = batch.p_value, np.isnan(batch.p_value)
-    for name in ("classes", "model", "horizon", "carried"):
-        if (column := getattr(batch, name)) is not None:
+    for name in ("classes", "model", "horizon", "carried", "ellipsoid", "all_covered"):
+        if (column := getattr(batch, name, None)) is not None:
             found[name], omitted[name] = column, ~given(column)
     return found, omitted
 

@@ -17,7 +17,9 @@ class LabelDelay:
     time ahead of it, the horizon says how long to wait, in rows or in time.
     """
 
-    def __init__(self, delay: int, horizon_unit: str | None) -> None:
+    def __init__(self, delay: int, horizon_unit: str | None, shared: bool = False) -> None:
+        """If series are `shared`, a label also waits for the other series' predictions of its time."""
+        self._shared = shared
         self._delay, self._horizon_unit = delay, horizon_unit
         self._numbers: defaultdict[object, int] = defaultdict(count().__next__)
         self._rows_seen = np.zeros(0, np.int64)
@@ -38,13 +40,15 @@ class LabelDelay:
             )
             order = np.argsort(np.concatenate([np.arange(len(predictions)), rows]), kind="stable")
             events = Events.concat([predictions, labels]).take(order)
-        if events.target_ts is None and not len(self._ahead):
+        if events.target_ts is None and not len(self._ahead) and not self._shared:
             return events
         return self._await_targets(events, until=now)
 
     def finish(self) -> Events:
         """The labels still held when the table ends."""
         self._counting.ts = self._last_ts[self._series]
+        if self._shared:
+            self._counting.ts[:] = self._last_ts.max(initial=NO_TIME)
         return self._await_targets(self._counting, until=np.iinfo(np.int64).max)
 
     def _delays(self, events: Events) -> np.ndarray:
@@ -90,6 +94,8 @@ class LabelDelay:
         return released, after
 
     def _await_targets(self, events: Events, until: int) -> Events:
+        if self._shared:
+            events.ts = events.ts + events.is_label
         events = Events.concat([self._ahead, events])
         if events.target_ts is not None:
             events.ts = np.where(events.is_label, np.maximum(events.ts, events.target_ts), events.ts)

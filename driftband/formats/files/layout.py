@@ -18,6 +18,8 @@ from driftband.schemas.settings.formats import ANY, KEY, TIMESTAMP, WHOLE, Input
 _ROLES = {
     "stream": Role.NAME,
     "model": Role.NAME,
+    "group": Role.NAME,
+    "features": Role.CARRIED,
     "id": Role.ID,
     "ts": Role.TIME,
     "target_ts": Role.TIME,

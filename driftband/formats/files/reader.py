@@ -38,7 +38,10 @@ class Reader:
     `notes` say how the file is read.
     """
 
-    def __init__(self, path: Path, file: Format, layout: Layout, delay: int | None = None) -> None:
+    def __init__(
+        self, path: Path, file: Format, layout: Layout, delay: int | None = None, shared: bool = False
+    ) -> None:
+        self._shared = shared
         self.name, self.progress, self.timed = path.name, 0.0, layout.timed
         self._source = Source(file=str(path))
         self.notes = account(path, file, layout, delay)
@@ -47,7 +50,7 @@ class Reader:
 
     def __iter__(self) -> Iterator[tuple[Events, list[Reject]]]:
         delay = (
-            LabelDelay(self._delay, self._layout.request.mapping.horizon_unit)
+            LabelDelay(self._delay, self._layout.request.mapping.horizon_unit, self._shared)
             if self._delay and self._layout.label
             else None
         )
@@ -118,7 +121,7 @@ def read_side(path: Path, side: Side, settings: Settings) -> Reader:
 def read_table(path: Path, settings: Settings, delay: int) -> Reader:
     """One table, in the order of processing. A table of readings gives only labels."""
     file = _open(path, settings, settings.labels if settings.labels.each else settings.predictions)
-    reader = Reader(path, file, table_layout(path, file, settings, delay), delay)
+    reader = Reader(path, file, table_layout(path, file, settings, delay), delay, settings.shares_state())
     if reader.readings_only and delay != 1:
         raise UserError(f"{path} has readings and no predictions; set forecast.horizon in place of --delay")
     return reader

@@ -2,5 +2,6 @@
 
 from driftband.operators.calibration.answers import Bands, ClassSet, Interval
 from driftband.operators.calibration.calibrator import Calibrator
+from driftband.operators.calibration.frames import FrameCalibrator
 
-__all__ = ["Bands", "Calibrator", "ClassSet", "Interval"]
+__all__ = ["Bands", "Calibrator", "ClassSet", "FrameCalibrator", "Interval"]

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftband.schemas.batches import Status
+
 
 class Interval(NamedTuple):
     """Bounds are inclusive. An unbounded side is infinite."""
@@ -26,3 +28,9 @@ class Bands(NamedTuple):
     upper: np.ndarray
     center: np.ndarray
     status: np.ndarray  # int8 Status
+
+    @classmethod
+    def blank(cls, rows: int, levels: int) -> "Bands":
+        """As for rows with no prediction."""
+        unbounded = np.full((rows, levels), np.inf)
+        return cls(-unbounded, unbounded, np.full(rows, np.nan), np.full((rows, levels), Status.WARMUP, np.int8))

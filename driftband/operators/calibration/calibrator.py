@@ -1,5 +1,6 @@
 """Calibration of one series in plain Python, with no dataflow: a value at a time, or whole arrays."""
 
+import copy
 import functools
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Mapping
@@ -16,11 +17,11 @@ from driftband.operators.calibration.class_tables import one_table
 from driftband.operators.calibration.scores import Shape, candidates
 from driftband.operators.calibration.state import STATUS, UPPER, CalibrationState
 from driftband.operators.steps import NOT_PUBLISHED
-from driftband.schemas.batches import STATUS_NAMES, Status
+from driftband.schemas.batches import NS_PER_SECOND, STATUS_NAMES, Status
 from driftband.schemas.settings.calibration import Rule
-from driftband.schemas.settings.loading import parse_settings
 
 _NUMBERS = (float, int)
+_NO_FEATURES = np.empty(0)
 _new_tuple = tuple.__new__  # three times as fast as a named tuple's constructor
 
 
@@ -35,13 +36,12 @@ class Calibrator:
     def __init__(
         self, *, snapshot: Mapping[str, Any] | None = None, max_waiting: int = 100_000, **settings: Any
     ) -> None:
-        if isinstance(settings.get("method"), str):
-            settings["method"] = {"name": settings["method"]}
-        if unknown := settings.keys() - Rule.model_fields.keys():
-            raise UserError(f"unknown setting {min(unknown)}; a calibrator takes {', '.join(Rule.model_fields)}")
         if max_waiting < 1:
             raise UserError("max_waiting must be at least 1")
-        self._rule = parse_settings(settings)
+        self._rule = inputs.rule(settings)
+        if self._rule.pool or self._rule.joint:
+            raise UserError("`pool` and `joint` span several series: use a FrameCalibrator")
+        self._features, self._tally = self._rule.method.features_read, np.zeros((len(self._rule.levels), 2), np.int64)
         self._one_level = not isinstance(self._rule.level, list)
         self._max_waiting = max_waiting
         self._shape: Shape | None = None
@@ -65,8 +65,15 @@ class Calibrator:
         scale: float | None = None,
         weight: float | None = None,
         probs: Mapping[Any, float] | None = None,
+        ts: Any = None,
+        features: ArrayLike | None = None,
     ) -> Any:
-        """The `Interval`, or for `probs` the `ClassSet`. With a list of levels, a list of them, ascending."""
+        """The `Interval`, or for `probs` the `ClassSet`. With a list of levels, a list of them, ascending.
+
+        `ts` is the time that the prediction is about.
+        """
+        seconds = nan if ts is None else inputs.times("ts", ts).item() / NS_PER_SECOND
+        context = _NO_FEATURES if features is None else inputs.features(features, 1, self._features)[0]
         if id is not None and id in self._named:
             raise UserError(f"a prediction with id {id!r} is already waiting for its label")
         bare = lower is None and upper is None and scale is None and weight is None and probs is None
@@ -87,13 +94,25 @@ class Calibrator:
             self._named[id] = ticket
             if len(self._named) > self._max_waiting:
                 self._release(self._named.popitem(last=False)[1])
-        low, high, center, status = self._issue(self._kernel_state, ticket, value, lower, upper, scale, weight)
+        low, high, center, status = self._issue(
+            self._kernel_state, ticket, value, lower, upper, scale, weight, seconds, context
+        )
         if self._numeric and self._one_level:
             return _new_tuple(Interval, (low, high, center, STATUS_NAMES[status]))
         if probs is not None:
             self._probs[ticket] = probs
         answers = self._intervals(ticket, center) if probs is None else self._sets(ticket, probs)
         return answers[0] if self._one_level else answers
+
+    def peek(self, value: float | None = None, **fields: Any) -> Any:
+        """What `predict` would return. Nothing changes, and no prediction waits."""
+        # Issuing moves a method's state, so a copy does it.
+        twin = copy.copy(self)
+        twin._named, twin._unnamed, twin._probs, twin._free = OrderedDict(), deque(), {}, []
+        twin._issue = twin._first_issue
+        if self._shape is not None:
+            twin._state = self._state.without_tickets()
+        return twin.predict(value, **fields)
 
     def update(self, label: Any, id: str | int | None = None) -> Any:
         """Learn the label of the prediction with this `id`, or else of the oldest that has no id.
@@ -112,7 +131,7 @@ class Calibrator:
             return None
         ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
         if self._numeric:
-            covered = self._learn(self._kernel_state, ticket, label)
+            covered = self._learn(self._kernel_state, ticket, label, self._tally)
             if self._one_level:
                 self._free.append(ticket)
                 return covered
@@ -120,6 +139,8 @@ class Calibrator:
             inside = [low <= label <= high for low, high, _ in published]
         else:
             published, inside = self._state.tickets.published[ticket].tolist(), self._learn_classes(ticket, label)
+            counted = np.array([level[STATUS] not in (NOT_PUBLISHED, Status.WARMUP) for level in published])
+            self._tally += np.column_stack([counted, counted & inside])
         verdicts = [
             None if level[STATUS] == NOT_PUBLISHED else hit for level, hit in zip(published, inside, strict=True)
         ]
@@ -136,24 +157,36 @@ class Calibrator:
         upper: ArrayLike | None = None,
         scale: ArrayLike | None = None,
         weight: ArrayLike | None = None,
+        ts: ArrayLike | None = None,
+        features: ArrayLike | None = None,
     ) -> Bands:
         """Intervals for a history in which each label became known `delay` rows later. NaN is no label.
 
+        `values` may begin with NaN, for rows with no prediction yet. `ts` defaults to a pandas index of times.
         Every label has been learnt on return.
         """
-        if not isinstance(delay, int | np.integer) or delay < 1:
-            raise UserError("`delay` must be a whole number of rows, at least 1")
+        delay, index = inputs.delay(delay), inputs.index_of(labels, values)
         given = dict(value=values, lower=lower, upper=upper, scale=scale, weight=weight)
-        known = inputs.labels(labels)
-        columns = inputs.columns(given, len(known))
+        known = inputs.labels(labels, index)
+        rows, levels = len(known), len(self._rule.levels)
+        begun = np.logical_or.accumulate(~np.isnan(inputs.column("value", values, rows)))
+        if ts is None and index is not None and index.dtype.kind == "M":
+            ts = index
+        seconds = inputs.column("ts", None if ts is None else inputs.times("ts", ts, index) / NS_PER_SECOND, rows)
+        columns, context = inputs.columns(given, begun, index), inputs.features(features, rows, self._features)
         self._settle(inputs.shape_for(self._rule, self._shape, given))
-        rows, levels = len(known), len(self._state.levels)
-        in_flight = max(1, min(delay, rows))
+        in_flight, made = max(1, min(delay, rows)), slice(rows - np.count_nonzero(begun), None)
         self._add_tickets(in_flight - len(self._free))
-        table = (rows, levels)
-        bands = Bands(np.empty(table), np.empty(table), np.empty(rows), np.empty(table, np.int8))
-        single.run(self._kernel_state, np.array(self._free[-in_flight:]), columns, known, tuple(bands))
+        bands = Bands.blank(rows, levels)
+        arguments = tuple(column[made] for column in (*columns, seconds)), context[made], known[made]
+        out = tuple(column[made] for column in bands)
+        single.run(self._kernel_state, np.array(self._free[-in_flight:]), *arguments, out, self._tally)
         return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
+
+    def coverage(self) -> Any:
+        """The share of labels that were covered so far, past the warm-up, or a list by level. NaN before the first."""
+        shares = [covered / judged if judged else nan for judged, covered in self._tally.tolist()]
+        return shares[0] if self._one_level else shares
 
     def snapshot(self) -> dict[str, Any]:
         """A copy of all that was learnt and all that waits, for `Calibrator(snapshot=...)`."""
@@ -165,6 +198,7 @@ class Calibrator:
             "named": [list(entry) for entry in self._named.items()],
             "unnamed": list(self._unnamed),
             "forgotten": self._forgotten,
+            "tally": [[level, *counts] for level, counts in zip(self._rule.levels, self._tally.tolist(), strict=True)],
             "probs": [[ticket, dict(probs)] for ticket, probs in self._probs.items()],
         }
 
@@ -177,6 +211,8 @@ class Calibrator:
         self._settle(Shape(snapshot["shape"]) if snapshot["shape"] in allowed else allowed[0], snapshot["store"])
         self._named, self._unnamed = OrderedDict(snapshot["named"]), deque(snapshot["unnamed"])
         self._probs, self._forgotten = dict(snapshot["probs"]), snapshot["forgotten"]
+        tally = {level: counts for level, *counts in snapshot.get("tally", [])}
+        self._tally[:] = [tally.get(level, (0, 0)) for level in self._rule.levels]
         self._free = sorted(set(range(self._state.tickets_used)) - {*self._named.values(), *self._unnamed})
 
     def _checked(self, given: dict[str, Any]) -> tuple[list[float], dict[str, float] | None]:
@@ -206,7 +242,7 @@ class Calibrator:
         self._probs.pop(ticket, None)
 
     def _first_issue(self, *arguments: Any) -> Any:
-        self._issue = single.compiled(single.issue, self._kernel_state, 0, nan, nan, nan, nan, nan)
+        self._issue = single.compiled(single.issue, self._kernel_state, 0, nan, nan, nan, nan, nan, nan, _NO_FEATURES)
         return self._issue(*arguments)
 
     def _first_learn(self, *arguments: Any) -> Any:

@@ -9,7 +9,17 @@ from driftband.operators.calibration import classes, scores
 from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Feedback, Memo, Request, Series
 from driftband.operators.calibration.scores import Prediction, Scoring
-from driftband.operators.calibration.state import CENTER, ISSUED_AT, LOWER, STATUS, UPPER, KernelState, Tickets
+from driftband.operators.calibration.state import (
+    CEILING,
+    CENTER,
+    FLOOR,
+    ISSUED_AT,
+    LOWER,
+    STATUS,
+    UPPER,
+    KernelState,
+    Tickets,
+)
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 
@@ -33,7 +43,8 @@ def series_at(state: KernelState, slot: int) -> Series:
 
 @inlined
 def memo_at(tickets: Tickets, ticket: int) -> Memo:
-    return Memo(tickets.radii[ticket], tickets.memo_shared[ticket], tickets.memo_tracks[ticket])
+    limits = tickets.facts[ticket, FLOOR : CEILING + 1]
+    return Memo(tickets.radii[ticket], tickets.memo_shared[ticket], tickets.memo_tracks[ticket], limits)
 
 
 @inlined
@@ -47,18 +58,17 @@ def prefetch_ticket(tickets: Tickets, ticket: int) -> None:
 
 
 @inlined
-def _publish(
-    scoring: Scoring, series: Series, radii: np.ndarray, prediction: Prediction, published: np.ndarray
+def publish(
+    scoring: Scoring, radii: np.ndarray, limits: np.ndarray, prediction: Prediction, published: np.ndarray
 ) -> None:
-    """Turn radii into nested bounds. A level in warm-up takes those of the level above it, or none."""
+    """Turn radii into nested bounds. A level marked as in warm-up takes those of the level above it, or none."""
     lower, upper = math.inf, -math.inf
     for level in range(len(published)):
         first = level * scoring.sides
-        if series.ages[first] < series.warmups[first]:
-            published[level, STATUS] = WARMUP
+        if published[level, STATUS] == WARMUP:
             continue
         low, high = scores.bounds_of(scoring, prediction, radii[first], radii[first + scoring.sides - 1])
-        lower, upper = min(lower, low), max(upper, high)
+        lower, upper = min(lower, scores.limited(low, limits)), max(upper, scores.limited(high, limits))
         unbounded = (lower == -math.inf and scoring.form != scores.UPPER) or (
             upper == math.inf and scoring.form != scores.LOWER
         )
@@ -73,19 +83,47 @@ def _publish(
 
 
 @inlined
-def issue(state: KernelState, slot: int, ticket: int, prediction: Prediction) -> None:
+def issue(
+    state: KernelState, slot: int, ticket: int, prediction: Prediction, time: float, features: np.ndarray
+) -> None:
     """Fill in a ticket."""
     scoring, series, memo = state.scoring, series_at(state, slot), memo_at(state.tickets, ticket)
     weight = min(prediction.weight, LARGEST) if prediction.weight >= 0 else 1.0
     scale = scores.frame(scoring, prediction)[2] if scoring.signed else 0.0
-    request = Request(prediction.value, -scale if scoring.form == scores.LOWER else scale, weight)
+    scale = -scale if scoring.form == scores.LOWER else scale
+    request = Request(prediction.value, scale, weight, scores.half_width(scoring, prediction), time, features)
+    facts, published = state.tickets.facts[ticket], state.tickets.published[ticket]
+    facts[FLOOR], facts[CEILING] = -math.inf, math.inf
     center = request.value + request.scale * interface.issue(state.config, series, memo, request)
-    facts = state.tickets.facts[ticket]
     facts[0], facts[1], facts[2], facts[3], _ = prediction
     facts[4] = weight
     facts[ISSUED_AT] = series.ages[-1]
-    facts[CENTER] = min(max(center if abs(center) < math.inf else prediction.value, scoring.floor), scoring.ceiling)
-    _publish(scoring, series, memo.radii, prediction, state.tickets.published[ticket])
+    center = scores.limited(center if abs(center) < math.inf else prediction.value, memo.limits)
+    facts[CENTER] = min(max(center, scoring.floor), scoring.ceiling)
+    for level in range(len(published)):
+        first = level * scoring.sides
+        published[level, STATUS] = WARMUP if series.ages[first] < series.warmups[first] else OK
+    publish(scoring, memo.radii, memo.limits, prediction, published)
+
+
+@inlined
+def prediction_at(tickets: Tickets, ticket: int) -> Prediction:
+    facts = tickets.facts[ticket]
+    return Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
+
+
+@inlined
+def loss_of(
+    scoring: Scoring, prediction: Prediction, score: float, radius: float, cut_off: float, table: np.ndarray
+) -> float:
+    """`cut_off` is the label's distance beyond a learnt limit on this side."""
+    if scoring.loss >= scores.FALSE_NEGATIVES:
+        return classes.judge(scoring.loss, radius, table, np.bool_(False))[1]
+    if radius == math.inf:
+        return 0.0
+    if scoring.loss == scores.MISS:
+        return score > radius or cut_off > 0
+    return min(max((score - radius) * scores.frame(scoring, prediction)[2], cut_off, 0.0) / scoring.cap, 1.0)
 
 
 @inlined
@@ -93,21 +131,16 @@ def learn(state: KernelState, slot: int, ticket: int, label: float, table: np.nd
     """Teach a series the label of a ticket, and return the delay. Only the risks of class sets need a `table`."""
     scoring, series, memo = state.scoring, series_at(state, slot), memo_at(state.tickets, ticket)
     facts, losses = state.tickets.facts[ticket], state.goals.losses
-    prediction = Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
-    by_side = scores.scores_of(scoring, prediction, label)
+    prediction = prediction_at(state.tickets, ticket)
+    by_side, cut_off = scores.scores_of(scoring, prediction, label), scores.beyond(scoring, memo.limits, label)
     for track in range(len(losses)):
-        score, radius = by_side[track & (scoring.sides - 1)], memo.radii[track]
+        side = track & (scoring.sides - 1)
         if state.tickets.published[ticket, track >> (scoring.sides - 1), STATUS] == NOT_PUBLISHED:
             losses[track] = series.miss_rates[track]
-        elif scoring.loss == scores.MISS:
-            losses[track] = score > radius
-        elif scoring.loss == scores.DISTANCE:
-            distance = max(score - radius, 0.0) * scores.frame(scoring, prediction)[2]
-            losses[track] = min(distance / scoring.cap, 1.0)
         else:
-            losses[track] = classes.judge(scoring.loss, radius, table, np.bool_(False))[1]
+            losses[track] = loss_of(scoring, prediction, by_side[side], memo.radii[track], cut_off[side], table)
         series.ages[track] += 1
     series.ages[-1] += 1
     delay = max(1, series.ages[-1] - int(facts[ISSUED_AT]))
-    interface.learn(state.config, series, memo, Feedback(by_side, losses, delay, prediction.weight))
+    interface.learn(state.config, series, memo, Feedback(by_side, losses, delay, prediction.weight, label))
     return delay

@@ -21,6 +21,7 @@ class Shape(IntEnum):
 
 
 _NEEDS = ("a numeric `value`", "`value` and `scale`", "`value`, `lower` and `upper`", "`probs`")
+TOO_MANY_FEATURES = -1 - len(Shape)
 SIDES = ("both", "symmetric", "upper", "lower")
 BOTH, SYMMETRIC, UPPER, LOWER = range(4)
 LOSSES = ("miss", "miss-distance", "false-negative-rate", "false-discovery-rate")
@@ -55,10 +56,14 @@ def shapes(events: Events, rule: Rule) -> np.ndarray:
     for shape in allowed:
         if (rows := _allows(events, shape)) is not None:
             chosen[rows] = shape
+    if events.features is not None and (most := rule.method.features_read):
+        chosen[[len(numbers or ()) > most for numbers in events.features.tolist()]] = TOO_MANY_FEATURES
     return chosen
 
 
 def shape_problem(shape: int) -> str:
+    if shape == TOO_MANY_FEATURES:
+        return "features: Input should have no more numbers than method.features"
     return f"the `{Shape(-1 - shape).name.lower()}` score needs a prediction with {_NEEDS[-1 - shape]}"
 
 
@@ -127,6 +132,26 @@ def scores_of(scoring: Scoring, prediction: Prediction, label: float) -> tuple[f
         return label, 0.0
     low, high, scale = frame(scoring, prediction)
     above, below = clipped((label - high) / scale), clipped((low - label) / scale)
+    if scoring.form == SYMMETRIC:
+        return max(above, below), 0.0
+    return (below, 0.0) if scoring.form == LOWER else (above, below)
+
+
+@inlined
+def half_width(scoring: Scoring, prediction: Prediction) -> float:
+    return clipped(prediction.upper / 2 - prediction.lower / 2) if scoring.shape == Shape.BAND.value else 0.0
+
+
+@inlined
+def limited(bound: float, limits: np.ndarray) -> float:
+    """An infinite bound passes a learnt limit: that is what the guarantee rests on."""
+    return min(max(bound, limits[0]), limits[1]) if abs(bound) < math.inf else bound
+
+
+@inlined
+def beyond(scoring: Scoring, limits: np.ndarray, label: float) -> tuple[float, float]:
+    """By side, how far the label is past a floor and a ceiling."""
+    above, below = label - limits[1], limits[0] - label
     if scoring.form == SYMMETRIC:
         return max(above, below), 0.0
     return (below, 0.0) if scoring.form == LOWER else (above, below)

@@ -1,7 +1,8 @@
 """The arrays behind a bank: what they hold, how they grow, and how they are saved and restored."""
 
+import copy
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from driftband.operators.arrays import grown
 from driftband.operators.calibration import methods
 from driftband.operators.calibration.methods import recent
 from driftband.operators.calibration.scores import Scoring, Shape, scoring_for
+from driftband.operators.calibration.upgrade import upgraded
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.settings.calibration import Rule
 
 # A ticket's facts are its `Prediction`, then these.
-ISSUED_AT, CENTER, FACTS = range(5, 8)
+ISSUED_AT, CENTER, FLOOR, CEILING, FACTS = range(5, 10)
 # What was published for each level.
 LOWER, UPPER, STATUS = range(3)
+UNSAID = "empirical or kernel"  # `method.cdf`, the one setting that gives state a meaning only with some values
 
 
 class Goals(NamedTuple):
@@ -79,7 +82,7 @@ class CalibrationState:
             memo_shared=np.zeros((0, plan.memo_shared)),
             memo_tracks=np.zeros((0, tracks, plan.memo_per_track)),
         )
-        self._slots_used = self.tickets_used = 0
+        self.slots_used = self.tickets_used = 0
         # The settings that give the stored numbers their meaning.
         self._meaning = {
             "method.name": rule.method.name,
@@ -97,10 +100,17 @@ class CalibrationState:
     def kernel_state(self) -> KernelState:
         return KernelState(self.plan.config, self.scoring, self.goals, self.states, self.tickets)
 
+    def without_tickets(self) -> Self:
+        """A copy of the series."""
+        twin = copy.copy(self)
+        twin.states, twin.tickets = States(*map(np.copy, self.states)), Tickets(*(a[:0] for a in self.tickets))
+        twin.tickets_used = 0
+        return twin
+
     def open(self, slots: np.ndarray) -> None:
-        reused = slots[slots < self._slots_used]
-        self._slots_used = max(self._slots_used, int(slots.max(initial=-1)) + 1)
-        self.states = States(*(grown(array, self._slots_used) for array in self.states))
+        reused = slots[slots < self.slots_used]
+        self.slots_used = max(self.slots_used, int(slots.max(initial=-1)) + 1)
+        self.states = States(*(grown(array, self.slots_used) for array in self.states))
         for array in self.states:
             array[reused] = 0
 
@@ -111,7 +121,7 @@ class CalibrationState:
 
     def snapshot(self, slots: np.ndarray | None = None, tickets: np.ndarray | None = None) -> dict[str, Any]:
         """A copy of these slots and tickets, or of all."""
-        slots = np.arange(self._slots_used) if slots is None else slots
+        slots = np.arange(self.slots_used) if slots is None else slots
         tickets = np.arange(self.tickets_used) if tickets is None else tickets
         return {
             "settings": dict(self._meaning),
@@ -122,8 +132,9 @@ class CalibrationState:
 
     def misfit(self, snapshot: dict[str, Any]) -> str | None:
         """Why a snapshot cannot be restored under these settings."""
-        for setting, value in self._meaning.items():
-            if (stored := snapshot["settings"][setting]) != value:
+        for setting in self._meaning | snapshot["settings"]:
+            value = self._meaning.get(setting, UNSAID)
+            if (stored := snapshot["settings"].get(setting, UNSAID)) != value:
                 return (
                     f"{setting} is {value!r}, but the stored state was learnt with {stored!r}: "
                     "set it back, or start from an empty state"
@@ -134,6 +145,7 @@ class CalibrationState:
         """Fill these open slots and these tickets with a snapshot's rows."""
         if misfit := self.misfit(snapshot):
             raise UserError(misfit)
+        snapshot = upgraded(snapshot)
         states, tickets = States(**snapshot["states"]), Tickets(**snapshot["tickets"])
         sides = self.scoring.sides
         distances = np.abs(np.subtract.outer(self.levels, snapshot["levels"]))

@@ -33,11 +33,12 @@ class Cohort:
         self.series = np.empty(0, np.int32)  # by slot
         self.scorecards = Scorecards(self.levels)
 
-    def open(self, series: np.ndarray) -> np.ndarray:
+    def open(self, series: np.ndarray, names: np.ndarray) -> np.ndarray:
+        """Each name begins with a stream, model and horizon."""
         slots = self.slots.take(len(series))
         self.series = grown(self.series, self.slots.size)
         self.series[slots] = series
-        self.bank.open(slots)
+        self.bank.open(slots, [name[:3] for name in names.tolist()] if self.bank.needs_names else ())
         self.monitors.open(slots)
         self.scorecards.open(slots)
         return slots

@@ -23,7 +23,7 @@ from driftband.operators.processor.forecasts import Forecasts
 from driftband.operators.processor.inspector import Inspector
 from driftband.operators.processor.names import NameIndex
 from driftband.operators.processor.rejects import LABEL_IS_NO_NUMBER, reject_row
-from driftband.operators.processor.routing import owners
+from driftband.operators.processor.routing import Routing, owners
 from driftband.operators.processor.series import SeriesTable
 from driftband.operators.processor.waiting import Waiting
 from driftband.schemas.batches import NS_PER_MS, Clock, Events, Results, StreamStats, Totals
@@ -51,7 +51,8 @@ class StreamProcessor:
         self._settings, self._tags = settings, [watch.tags for watch in watches.values()]
         self._forecasts = Forecasts(forecasts, settings.join.ahead)
         self._streams = NameIndex()
-        self._series = SeriesTable(settings, alerts)
+        self._series = SeriesTable(settings, alerts, self._mark_changed)
+        self.routing, self._routes = Routing.of(settings), np.empty(0, np.uint64)  # by slot
         self._join, self._waiting, self._coverage = Join(settings.join), Waiting(), Coverage()
         self._labels = LabelMonitor(list(alerts.values()), list(map(bool, forecasts)), replaying)
         self._readings = ReadingMonitor(list(alerts.values()), list(map(bool, forecasts)))
@@ -151,7 +152,7 @@ class StreamProcessor:
     def slots(self, owner: int = 0, count: int = 1) -> np.ndarray:
         """Those of the streams that belong to one owner among `count`."""
         held = self._streams.held()
-        return held[owners(self._streams.activity["hash"][held], count) == owner]
+        return held[owners(self._routes[held], count) == owner]
 
     def changed(self) -> tuple[np.ndarray, list[str]]:
         """Since `mark_stored`: the slots of the streams that changed, and the names of those that went."""
@@ -218,7 +219,7 @@ class StreamProcessor:
                 f'the stored state was joined with join.by = "{stored["join"]["by"]}"; '
                 "set it back, or start a new pipeline with another `name`"
             )
-        foreign = owners(stored["activity"]["hash"], count) != owner
+        foreign = self.foreign(stored, owner, count)
         if foreign.all():
             return
         self.remove(stored["names"])
@@ -238,6 +239,11 @@ class StreamProcessor:
         self._waiting.series[waiting] = self._series.restore(streams, stored["names"], waiting, stored["series"], ahead)
         self.remove(self._streams.names[streams[foreign]].tolist())
 
+    def foreign(self, stored: Stored, owner: int, count: int) -> np.ndarray:
+        """Which streams of a piece of a snapshot belong to another owner."""
+        hashes = self.routing.hashes(Texts.of(stored["names"])) if self.routing.shares else stored["activity"]["hash"]
+        return owners(hashes, count) != owner
+
     def remove(self, names: Sequence[str]) -> None:
         """Take streams out, with no reject or alert and no trace in the totals."""
         slots = self._streams.look_up(names)
@@ -246,7 +252,8 @@ class StreamProcessor:
             self._close(slots, 0)
 
     def _open(self, streams: np.ndarray) -> None:
-        hashes = self._streams.activity["hash"][streams] = Texts.of(self._streams.names[streams]).hashes()
+        names = Texts.of(self._streams.names[streams])
+        hashes = self._streams.activity["hash"][streams] = names.hashes()
         self._join.open(streams, hashes)
         self._series.open_streams(streams)
         self._coverage.open(streams)
@@ -256,6 +263,11 @@ class StreamProcessor:
         size = len(self._streams.names)
         self._changed, self._stored = grown(self._changed, size), grown(self._stored, size)
         self._changed[streams], self._stored[streams] = True, False
+        self._routes = grown(self._routes, size)
+        self._routes[streams] = self.routing.hashes(names) if self.routing.shares else hashes
+
+    def _mark_changed(self, streams: np.ndarray) -> None:
+        self._changed[streams] = True
 
     def _close(self, streams: np.ndarray, ts: int, why: str = EVICTED) -> list[Alert]:
         self._gone += self._streams.names[streams[self._stored[streams]]].tolist()

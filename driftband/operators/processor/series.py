@@ -1,7 +1,5 @@
 """The series: one for each stream, model, horizon and score, each placed in a cohort."""
 
-import fnmatch
-import re
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import count, repeat
@@ -14,6 +12,7 @@ from driftband.operators.arrays import grown, places
 from driftband.operators.calibration.scores import Shape, shapes
 from driftband.operators.processor.cohort import Cohort
 from driftband.operators.processor.names import NameIndex
+from driftband.operators.processor.patterns import Patterns
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
@@ -31,10 +30,12 @@ _SHAPES = len(Shape)
 class SeriesTable:
     """A series is named (stream, model, horizon, shape). A retired one has a negative shape, so that none finds it."""
 
-    def __init__(self, settings: Settings, alerts: dict[str, AlertSettings]) -> None:
+    def __init__(
+        self, settings: Settings, alerts: dict[str, AlertSettings], on_change: Callable[[np.ndarray], None]
+    ) -> None:
+        """`on_change` hears of streams whose stored state is outdated by what happens to other streams."""
         self._settings, self._rules, self._alerts = settings, settings.rules(), alerts
-        self._patterns = list(self._rules)
-        self._matcher = re.compile("|".join(f"({fnmatch.translate(p)})" for p in self._patterns))
+        self._patterns, self._on_change = Patterns(self._rules), on_change
         self.index = NameIndex()
         self.table = np.empty(0, SERIES)
         # By stream, its series with no model, horizon or special score: the usual case needs no look-up by name.
@@ -105,6 +106,7 @@ class SeriesTable:
         for index in np.unique(rows["cohort"]).tolist():
             cohort, slots = self.cohorts[index], rows["slot"][rows["cohort"] == index]
             alerts += cohort.monitors.close(slots, ts, why)
+            self._on_change(self.table["stream"][cohort.series[cohort.bank.close(slots)]])
             cohort.slots.release(slots)
         self._plain[rows["stream"]] = -1
         self.index.remove(series)
@@ -141,24 +143,23 @@ class SeriesTable:
         """Returns the series of each ticket."""
         owner, series = stored["stream"], np.empty(len(stored["stream"]), np.int32)
         rule_numbers = self.rule_numbers(names)[owner]
+
+        def name_of(member: int) -> tuple[Any, ...]:
+            return names[owner[member]], *stored["variants"][member]
+
         for whole in stored["cohorts"]:
-            for rule_number, part in self._by_rule(whole, rule_numbers, stored["awaited"]):
-                members, number = part["series"], self._cohort_for(part, self._patterns[rule_number])
+            for rule_number, part in self._by_rule(whole, rule_numbers, stored["awaited"], name_of):
+                members, number = part["series"], self._cohort_for(part, self._patterns.texts[rule_number])
                 shapes = self._retired_shapes if self.cohorts[number].pattern is None else repeat(part["shape"])
-                named = zip(owner[members].tolist(), members.tolist(), shapes, strict=False)
-                series[members], _ = self.index.find(
-                    [(names[s], *stored["variants"][m], shape) for s, m, shape in named]
-                )
+                named = zip(map(name_of, members.tolist()), shapes, strict=False)
+                series[members], _ = self.index.find([(*name, shape) for name, shape in named])
                 self._describe(series[members], streams[owner[members]])
                 self.cohorts[number].restore(self._place(series[members], number), tickets[part["tickets"]], part)
         self.index.restore(series, stored["activity"], *ahead)
         return series[stored["awaited"]]
 
     def rule_numbers(self, streams: list[str]) -> np.ndarray:
-        if len(self._patterns) == 1:
-            return np.zeros(len(streams), int)
-        number = {s: self._matcher.match(s).lastindex - 1 for s in set(streams)}  # type: ignore[union-attr,operator]
-        return np.array([number[stream] for stream in streams], int)
+        return self._patterns.numbers(streams)
 
     def _describe(self, series: np.ndarray, streams: np.ndarray) -> None:
         variants = [name[1:3] for name in self.index.names[series].tolist()]
@@ -176,7 +177,7 @@ class SeriesTable:
         )
         kinds = self.rule_numbers(list(names)) * _SHAPES + shape
         for kind in np.unique(kinds).tolist():
-            pattern = self._patterns[kind // _SHAPES]
+            pattern = self._patterns.texts[kind // _SHAPES]
             self._place(series[kinds == kind], self._cohort(pattern, self._rules[pattern], kind % _SHAPES))
 
     def _cohort(self, pattern: str | None, rule: Rule, shape: int) -> int:
@@ -188,12 +189,12 @@ class SeriesTable:
 
     def _place(self, series: np.ndarray, number: int) -> np.ndarray:
         cohort = self.cohorts[number]
-        slots = self.table["slot"][series] = cohort.open(series)
+        slots = self.table["slot"][series] = cohort.open(series, self.index.names[series])
         self.table["cohort"][series], self.table["wants_number"][series] = number, cohort.bank.wants_number
         return slots
 
     def _by_rule(
-        self, stored: dict[str, Any], rule_numbers: np.ndarray, awaited: np.ndarray
+        self, stored: dict[str, Any], rule_numbers: np.ndarray, awaited: np.ndarray, name_of: Callable[[int], Any]
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         """A stored cohort splits if its streams now match different patterns."""
         series, tickets = stored["series"], stored["tickets"]
@@ -201,7 +202,7 @@ class SeriesTable:
             yield distinct[0], stored
             return
         whole = Cohort(None, Rule.model_validate_json(stored["rule"]), stored["shape"], self._settings.alerts)
-        slots = whole.open(series)
+        slots = whole.open(series, objects(map(name_of, series.tolist())))
         whole.restore(slots, np.arange(len(tickets)), stored)
         for number in distinct:
             own, waiting = rule_numbers[series] == number, np.flatnonzero(rule_numbers[awaited[tickets]] == number)

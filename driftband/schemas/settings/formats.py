@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from driftband.schemas.limits import MAX_SERIES
 from driftband.schemas.settings.base import Section, TimeZone
@@ -18,7 +18,7 @@ Plain = str | bool | int
 KEY, TIMESTAMP, WHOLE, AHEAD, CONSTANT = "$key", "$timestamp", "$", "$ahead", "="
 ABSENT, ANY = "$absent", "*"
 SEPARATOR = "/"
-PREDICTION_ONLY = ("horizon", "model", "lower", "upper", "scale", "weight", "probs")
+PREDICTION_ONLY = ("horizon", "model", "lower", "upper", "scale", "weight", "probs", "group", "features")
 
 
 def split_path(path: str) -> tuple[str, ...]:
@@ -72,6 +72,11 @@ class InputSettings(Section):
     scale: FieldPath | None = Field(None, description="The path of the model's estimate of its error.")
     weight: FieldPath | None = Field(None, description="The path of the likelihood ratio.")
     probs: FieldPath | None = Field(None, description="The path of the class probabilities.")
+    group: FieldPath | None = Field(None, description="The path of the group within which coverage is held too.")
+    features: FieldPaths | None = Field(
+        None,
+        description="The path of a list of numbers, or a path for each. Left out: `features`, if a method reads it.",
+    )
     carry: list[FieldPath] = Field(
         default_factory=list, description="Paths of fields to repeat in the output, under `carried`."
     )
@@ -98,6 +103,17 @@ class InputSettings(Section):
         None, description="A `strptime` pattern, such as `%d/%m/%Y %H:%M`, for times that are not ISO 8601."
     )
     max_bytes: int = Field(1_048_576, ge=1_024, description="A larger message is rejected unread.")
+
+    # Many records have `features` of their own, of any size and shape, which should cost nothing unless wanted.
+    _features_wanted: bool = PrivateAttr(False)
+
+    def wanting_features(self) -> Self:
+        wanting = self.model_copy()
+        wanting._features_wanted = True
+        return wanting
+
+    def reads_by_default(self, field: str) -> bool:
+        return not self.ignores(field) and (field != "features" or self._features_wanted)
 
     def paths(self, field: str) -> list[str]:
         """Where an event's field is: as mapped, or else under its own name."""

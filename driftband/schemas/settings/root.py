@@ -101,6 +101,10 @@ class Settings(Rule):
             watches[pattern] = Watch(own, forecast, override.tags)
         return watches
 
+    def shares_state(self) -> bool:
+        """Whether one series' labels can change another's intervals."""
+        return any(rule.pool or rule.joint for rule in self.rules().values())
+
     def input_sides(self) -> dict[str, list[Side]]:
         """Each input topic, those of labels first, and what it holds."""
         sides: dict[str, list[Side]] = {}
@@ -134,6 +138,7 @@ class Settings(Rule):
         return self
 
     @model_validator(mode="after")
-    def _overrides_are_valid(self) -> Self:
-        self.rules()
+    def _overrides_are_valid_and_get_their_features(self) -> Self:
+        if any(rule.method.features_read for rule in self.rules().values()):
+            object.__setattr__(self, "predictions", self.predictions.wanting_features())
         return self

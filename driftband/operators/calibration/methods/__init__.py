@@ -1,10 +1,11 @@
-"""The update rules. Each is a module named after its `method.name`, with a `plan` function."""
+"""The update rules. Each is a module with a `plan` function, named after its `method.name` or `conditional`."""
 
 import importlib
 
 from driftband.operators.calibration.methods.interface import Plan, Task
-from driftband.schemas.settings.calibration import MethodSettings
+from driftband.schemas.settings.calibration import CONDITIONAL_METHODS, MethodSettings
 
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
-    return importlib.import_module(f"{__name__}.{settings.name.replace('-', '_')}").plan(settings, task)
+    module = "conditional" if settings.name in CONDITIONAL_METHODS else settings.name.replace("-", "_")
+    return importlib.import_module(f"{__name__}.{module}").plan(settings, task)

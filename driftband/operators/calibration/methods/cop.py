@@ -7,11 +7,14 @@ import math
 from typing import NamedTuple
 
 from driftband.jit import inlined
-from driftband.operators.calibration.methods import recent, tracking
-from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Series, Task, register
+from driftband.operators.calibration.methods import conditional, recent, tracking
+from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.operators.calibration.methods.recent import HEADER, SIZE
-from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
+from driftband.operators.calibration.methods.tracking import FIELDS, OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
+
+LAST_STEP = FIELDS  # with a conditional CDF, whose hint waits for the next prediction
+CAUTIOUS_ERRORS = 2.0  # standard errors of the CDF that a cautious hint discounts
 
 
 class Cop(NamedTuple):
@@ -20,6 +23,12 @@ class Cop(NamedTuple):
     smooth: bool
     by_range: bool
     decaying: bool
+    cautious: bool
+
+
+class ConditionalCop(NamedTuple):
+    cop: Cop
+    cdf: conditional.Conditional
 
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
@@ -29,8 +38,13 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
         smooth=settings.cdf == "kernel",
         by_range=settings.schedule == "range",
         decaying=settings.schedule == "decaying",
+        cautious=settings.cautious,
     )
-    return Plan(config, per_track=tracking.FIELDS, window=tracking.capacity(settings, task))
+    if settings.estimator:
+        inner = conditional.plan(settings, task)
+        fixed = (("method.cdf", settings.cdf), *inner.fixed)
+        return inner._replace(config=ConditionalCop(config, inner.config), per_track=LAST_STEP + 1, fixed=fixed)
+    return Plan(config, per_track=FIELDS, window=tracking.capacity(settings, task))
 
 
 @inlined
@@ -58,20 +72,59 @@ def _share_below(series: Series, track: int, radius: float, smooth: bool) -> flo
 
 
 @inlined
+def _hint(config: Cop, share_below: float, miss_rate: float, examples: float) -> float:
+    """In steps. A cautious one counts only what exceeds the error of a CDF estimated from so many examples."""
+    surplus = share_below - (1 - miss_rate)
+    if config.cautious:
+        error = CAUTIOUS_ERRORS * math.sqrt(miss_rate * (1 - miss_rate) / examples)
+        surplus -= min(max(surplus, -error), error)
+    return config.hint * surplus
+
+
+@inlined
+def _step(config: Cop, series: Series, track: int, memo: Memo, feedback: Feedback) -> float:
+    """Move the tracker, and return the step."""
+    if config.by_range:
+        step = tracking.range_step(series, track, memo, feedback, config.step)
+    else:
+        step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
+    series.tracks[track, TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
+    return step
+
+
+@inlined
 def learn(config: Cop, series: Series, memo: Memo, feedback: Feedback) -> None:
     recent.remember(series, feedback)
-    full = series.window[0, SIZE] == series.window.shape[1] - HEADER
+    size = series.window[0, SIZE]
     for track in range(len(series.tracks)):
         if tracking.start(series, track, feedback, config.step):
             continue
-        state, miss_rate = series.tracks[track], series.miss_rates[track]
-        if config.by_range:
-            step = tracking.range_step(series, track, memo, feedback, config.step)
-        else:
-            step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
-        state[TRACKER] += step * (feedback.losses[track] - miss_rate)
-        surplus = _share_below(series, track, state[TRACKER], config.smooth) - (1 - miss_rate) if full else 0.0
-        state[RADIUS] = state[TRACKER] - config.hint * step * surplus
+        state, step = series.tracks[track], _step(config, series, track, memo, feedback)
+        state[RADIUS] = state[TRACKER]
+        if size == series.window.shape[1] - HEADER:
+            below = _share_below(series, track, state[TRACKER], config.smooth)
+            state[RADIUS] -= step * _hint(config, below, series.miss_rates[track], size)
+
+
+@inlined
+def issue_conditional(config: ConditionalCop, series: Series, memo: Memo, request: Request) -> float:
+    weights, effective = conditional.weigh(config.cdf, series, memo, request)
+    for track in range(len(memo.radii)):
+        state = series.tracks[track]
+        memo.radii[track] = state[TRACKER]
+        if state[LAST_STEP]:
+            below = conditional.share_below(series, track, weights, state[TRACKER])
+            memo.radii[track] -= state[LAST_STEP] * _hint(config.cop, below, series.miss_rates[track], effective)
+    return 0.0
+
+
+@inlined
+def learn_conditional(config: ConditionalCop, series: Series, memo: Memo, feedback: Feedback) -> None:
+    conditional.learn(config.cdf, series, memo, feedback)
+    for track in range(len(series.tracks)):
+        if not tracking.start(series, track, feedback, config.cop.step):
+            series.tracks[track, LAST_STEP] = _step(config.cop, series, track, memo, feedback)
 
 
 register(Cop, tracking.issue_radius, learn)
+register(ConditionalCop, issue_conditional, learn_conditional)

@@ -66,6 +66,7 @@ class Memo(NamedTuple):
     radii: np.ndarray  # float64 [track]
     shared: np.ndarray  # float64
     tracks: np.ndarray  # float64 [track, memo_per_track]
+    limits: np.ndarray  # float64 [2]: a floor and a ceiling for finite bounds. They come infinite, and may be left so
 
 
 class Request(NamedTuple):
@@ -74,6 +75,9 @@ class Request(NamedTuple):
     value: float
     scale: float  # 0 when the score is not signed
     weight: float
+    half_width: float  # of the model's own band, else 0
+    time: float  # epoch seconds: the time that it is about, else when it was made; NaN if unknown
+    features: np.ndarray  # float64; NaN where there is none
 
 
 class Feedback(NamedTuple):
@@ -81,6 +85,7 @@ class Feedback(NamedTuple):
     losses: np.ndarray  # float64 [track]: `err`, judged on the memo's radius
     delay: int  # 1 + the labels learnt since the prediction was issued
     weight: float
+    label: float
 
 
 def issue(config: Any, series: Series, memo: Memo, request: Request) -> float:

@@ -78,7 +78,7 @@ def conformal_rank(size: int, miss_rate: float) -> int:
 
 
 @part
-def _kth_largest(scores: np.ndarray, sign: float, wanted: int) -> float:
+def kth_largest(scores: np.ndarray, sign: float, wanted: int) -> float:
     """Quickselect without a copy: the answer stays strictly between two scores that close in on it."""
     low, high, start = -math.inf, math.inf, 0
     while True:
@@ -103,4 +103,4 @@ def quantile(series: Series, track: int, miss_rate: float) -> float:
     row, sign = side_of(series, track)
     size = int(row[SIZE])
     rank = max(1, min(conformal_rank(size, miss_rate), size))
-    return _kth_largest(row[HEADER : HEADER + size], sign, size + 1 - rank)
+    return kth_largest(row[HEADER : HEADER + size], sign, size + 1 - rank)

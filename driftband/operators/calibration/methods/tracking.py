@@ -21,6 +21,14 @@ STEP_IN_UNITS = 0.1
 UNIT_MEMORY = 30
 TOLERATED_DEBT = 5.0
 SETTLING_LABELS = 100
+REQUANTILE_EVERY = 16  # labels, while a track is young
+LONG_DELAY = 20  # beyond about this, steps shrink in proportion to the delay
+BELIEVABLE_UNITS = 4.0  # a greater distance is taken for a spike
+# SURPRISE doubles with each such distance in a row. Beyond LASTING_SURPRISE there was more than one.
+LASTING_SURPRISE, MOST_SURPRISE, SURPRISE_KEPT = 2.0, 1e30, 0.8
+DEEP_DEBT = 3.0  # in tolerated debts
+STRANDED_RANGES, RETURN_SHARE = 2.0, 0.02  # how far above the window is stranded; the way back that a label covers
+FASTEST_PACE = 2.0
 
 
 def capacity(settings: MethodSettings, task: Task) -> int:
@@ -44,7 +52,7 @@ def score_of(series: Series, track: int, feedback: Feedback) -> float:
 @inlined
 def slowdown(delay: int) -> float:
     """What a default step is divided by: `delay` labels push the same way before any sees the effect."""
-    return math.sqrt(delay) + (delay - 1) / 20
+    return math.sqrt(delay) + (delay - 1) / LONG_DELAY
 
 
 @inlined
@@ -56,7 +64,7 @@ def start(series: Series, track: int, feedback: Feedback, step: float) -> bool:
     if warmup == 0 or age - feedback.delay >= settled:
         return False
     # Finding a quantile costs ten times as much as a step, and a covered label seldom moves it.
-    if age >= warmup and ((age - warmup) % 16 == 0 or feedback.losses[track] > 0):
+    if age >= warmup and ((age - warmup) % REQUANTILE_EVERY == 0 or feedback.losses[track] > 0):
         state = series.tracks[track]
         state[RADIUS] = state[TRACKER] = recent.quantile(series, track, series.miss_rates[track])
         state[MIDDLE] = recent.quantile(series, track, 0.5)
@@ -82,12 +90,14 @@ def own_step(series: Series, track: int, memo: Memo, feedback: Feedback, pace: f
     state[DEBT] = max(state[DEBT] + excess, -tolerated)
 
     # A spike or two barely count. A lasting change is believed ever faster, and at once if misses pile up.
-    believable = 4 * unit * (1 + state[SURPRISE])
-    taken = distance if owed > 1 and state[SURPRISE] > 2 else min(distance, believable)
-    state[SURPRISE] = min(2 * state[SURPRISE] + 1, 1e30) if distance > believable else 0.8 * state[SURPRISE]
+    believable = BELIEVABLE_UNITS * unit * (1 + state[SURPRISE])
+    taken = distance if owed > 1 and state[SURPRISE] > LASTING_SURPRISE else min(distance, believable)
+    state[SURPRISE] = (
+        min(2 * state[SURPRISE] + 1, MOST_SURPRISE) if distance > believable else SURPRISE_KEPT * state[SURPRISE]
+    )
     if distance < math.inf:
         state[UNIT] = unit + (taken - unit) / UNIT_MEMORY
-    if owed > 3:
+    if owed > DEEP_DEBT:
         # A step in proportion to the distance would only ever close in on rising scores, never pass them.
         state[UNIT] = max(state[UNIT], unit * (1 + max(excess, 0.0) / (UNIT_MEMORY * slower)))
     if owed > 1:
@@ -95,16 +105,16 @@ def own_step(series: Series, track: int, memo: Memo, feedback: Feedback, pace: f
 
     # A radius left far above every recent score would take thousands of small steps to come back.
     low, high = recent.extremes(series, track)
-    stranded = state[TRACKER] - high - 2 * (high - low)
+    stranded = state[TRACKER] - high - STRANDED_RANGES * (high - low)
     if excess < 0 and stranded > 0:
-        return max(step, 0.02 * stranded / miss_rate)
+        return max(step, RETURN_SHARE * stranded / miss_rate)
     return step
 
 
 @inlined
 def decayed_step(series: Series, track: int, memo: Memo, feedback: Feedback, pace: float) -> float:
     """`own_step` for a pace that falls with age. Once that has slowed it enough, the delay need not."""
-    return own_step(series, track, memo, feedback, min(pace * slowdown(feedback.delay), 2.0))
+    return own_step(series, track, memo, feedback, min(pace * slowdown(feedback.delay), FASTEST_PACE))
 
 
 @inlined
@@ -127,7 +137,7 @@ def in_units(distance: float, unit: float, most: float) -> float:
 def deviation(series: Series, track: int, feedback: Feedback) -> float:
     """The score's distance from the running mean, in units and with spikes cut short. Moves the mean."""
     state = series.tracks[track]
-    distance = in_units(score_of(series, track, feedback) - state[MIDDLE], state[UNIT], 4.0)
+    distance = in_units(score_of(series, track, feedback) - state[MIDDLE], state[UNIT], BELIEVABLE_UNITS)
     low, high = recent.extremes(series, track)
     state[MIDDLE] = min(max(state[MIDDLE] + distance * state[UNIT] / SETTLING_LABELS, low), high)
     return distance

@@ -2,8 +2,9 @@
 
     radius = trust * (centre + spread) + (1 - trust) * steady + margin
 
-`outlook` forecasts a score's `center` and `spread`; `steady` is a plain tracker to fall back on; `blend` sets
-the trust by which has been scoring better; `guard` adds the margin that holds coverage.
+`outlook` forecasts a score's `center` and `spread`, which `loudness` scales; `steady` is a plain tracker to fall
+back on; `blend` sets the trust by which has been scoring better; `guard` adds the margin that holds coverage;
+`limits` stops bounds at a floor or ceiling.
 """
 
 import math
@@ -12,14 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from driftband.jit import part
-from driftband.operators.calibration.methods.auto import blend, guard, outlook, regression, spread, steady
+from driftband.operators.calibration.methods.auto import blend, guard, limits, outlook, regression, spread, steady
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
 from driftband.operators.calibration.methods.interface import Feedback, Memo, Plan, Request, Series, Task, register
 from driftband.schemas.settings.calibration import MethodSettings
 
 YOUNG = 20  # labels for which a track only assumes a typical shape
-STEP = 0.06  # of both inner trackers, in mean absolute errors
-EAGER_LABELS = 1000  # steps are larger while a track has learnt fewer
+# Steps are in mean absolute errors, and larger while a track is young. The spread's can end up small, as the
+# outlook follows the scale for it; a larger one would only add noise.
+STEADY_STEP, EAGER_LABELS = 0.06, 1000
+SPREAD_STEP, FIRST_SPREAD_STEP, SETTLING_LABELS = 0.023, 0.1, 250
 EARLY_REVIEWS, REVIEW_EVERY = (12, 24, 48, 96, 192), 384  # more than the longest period
 FURTHEST = 2.0  # that a forecast radius goes, in largest recent scores
 LEAST_PROBABILITY = 1e-9
@@ -31,6 +34,8 @@ SHARED = record(
     answered=np.uint32,  # the number of the prediction whose label came last
     largest=np.float64,  # score since the last review
     largest_before=np.float64,  # between the two last reviews
+    floor=limits.STATE,
+    ceiling=limits.STATE,  # of the negated labels
 )
 OUTLOOK_WIDTH = outlook.STATE.itemsize // 8
 TRACK = record(guard=guard.STATE, weights=(np.float64, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
@@ -71,7 +76,7 @@ def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
     usual_error, centers = spread.usual_error(shared.outlook.spread), 0.0
     for index in range(len(memo.radii)):
         track, sign = series.tracks[index].view(TRACK)[0], -1 if index & (series.sides - 1) else 1
-        radius = sign * forecast + shared.outlook.slack + spread.reach(track.weights, notes.outlook.spread)
+        radius = sign * forecast - request.half_width + spread.reach(track.weights, notes.outlook.spread)
         radius = clip(radius, furthest)
         memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS] = radius, track.steady.radius
         trust = blend.trust(track.blend)
@@ -80,6 +85,10 @@ def issue(config: Auto, series: Series, memo: Memo, request: Request) -> float:
         radius += guard.margin(track.guard, unit, series.miss_rates[index], series.ages[index], shared.pace)
         memo.radii[index] = _class_radius(radius) if config.classes else radius
         centers += trust * clip(forecast, furthest) + (1 - trust) * sign * track.steady.mean
+    if not config.classes:
+        wait = series.warmups[-1]
+        memo.limits[0] = 0.0 if limits.is_zero(shared.floor) else limits.floor(shared.floor, request.value, wait)
+        memo.limits[1] = -limits.floor(shared.ceiling, -request.value, wait)
     return centers / len(memo.radii)
 
 
@@ -90,7 +99,11 @@ def learn(config: Auto, series: Series, memo: Memo, feedback: Feedback) -> None:
     guard.keep_pace(pace, delay, series.ages[-1])
     first = _surprise(feedback.scores[0]) if config.classes else feedback.scores[0]
     last = feedback.scores[1] if series.sides == 2 else -first
-    outlook.learn(shared.outlook, notes.outlook, (first - last) / 2, (first + last) / 2, delay, pace, config.scratch)
+    # A band's scores are measured from its ends, and the outlook's residual from its middle.
+    residual = (first - last) / 2 if series.sides == 2 else first + notes.outlook.half_width
+    outlook.learn(shared.outlook, notes.outlook, residual, delay, pace, config.scratch)
+    limits.observe(shared.floor, feedback.label, series.warmups[-1])
+    limits.observe(shared.ceiling, -feedback.label, series.warmups[-1])
 
     for index in range(len(memo.radii)):
         track, age, miss_rate = (series.tracks[index].view(TRACK)[0], series.ages[index], series.miss_rates[index])
@@ -104,11 +117,14 @@ def learn(config: Auto, series: Series, memo: Memo, feedback: Feedback) -> None:
             continue
         forecast, plain = memo.tracks[index, FORECAST_RADIUS], memo.tracks[index, STEADY_RADIUS]
         slowdown = guard.slowdown(track.guard, pace)
-        step = STEP * math.sqrt(1 + EAGER_LABELS / age) * guard.rarity(miss_rate) / slowdown
+        rarity = guard.rarity(miss_rate)
+        steady_step = STEADY_STEP * math.sqrt(1 + EAGER_LABELS / age) * rarity / slowdown
+        step = (SPREAD_STEP + FIRST_SPREAD_STEP / (1 + age / SETTLING_LABELS)) * math.sqrt(rarity) / slowdown
         # Each learns from its own misses. A risk is known only for the radius that was published.
         forecast_loss, plain_loss = (loss, loss) if config.risk else (score > forecast, score > plain)
+        step = steady_step if config.risk else step  # a fractional loss pulls far less than a miss
         spread.learn(track.weights, notes.outlook.spread, step * (forecast_loss - miss_rate))
-        steady.learn(track.steady, step * (plain_loss - miss_rate), miss_rate)
+        steady.learn(track.steady, steady_step * (plain_loss - miss_rate), miss_rate)
         blend.learn(track.blend, score - forecast, score - plain, miss_rate, age - delay - YOUNG, slowdown)
 
     shared.largest = max(shared.largest, abs(first), abs(last))

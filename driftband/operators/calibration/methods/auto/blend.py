@@ -8,9 +8,9 @@ import numpy as np
 from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, clip, record, toward
 
-RATE = 0.005
-FIRST_TRUST = 0.6
-GAIN = 4.0  # the trust that a lasting lead of one whole usual loss would earn
+RATE, LEAD_RATE = 0.005, 0.0015  # of the usual loss, and of the lead
+FIRST_TRUST = 0.65
+GAIN = 3.0  # the trust that a lasting lead of one whole usual loss would earn
 MOST_LEAD = 4.0  # in trust: a longer record of wins would delay the switch when fortunes turn
 MOST_EVIDENCE = 300.0  # from one label, in usual losses
 
@@ -40,7 +40,7 @@ def learn(
     state.usual_loss = toward(state.usual_loss, loss, RATE, count)
     unit = max(state.usual_loss, abs(saved) / MOST_EVIDENCE)
     evidence = saved / unit if unit > 0 else 0.0
-    state.lead = clip(state.lead + RATE * (GAIN * evidence / slowdown - state.lead), MOST_LEAD)
+    state.lead = clip(state.lead + LEAD_RATE * (GAIN * evidence / slowdown - state.lead), MOST_LEAD)
 
 
 @part

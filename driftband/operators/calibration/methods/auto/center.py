@@ -1,7 +1,7 @@
 """Forecasts a prediction's residual from what is known when it is issued.
 
 The terms wait with the prediction and are regressed on its own residual, so the forecast is for the delay
-that labels really have. Limits that compare the prediction with recent labels repair a stale or noisy model;
+that labels really have. Terms that compare the prediction with recent labels repair a stale or noisy model;
 those made of residuals remove its bias and autocorrelation.
 """
 
@@ -18,6 +18,8 @@ LONGEST_PERIOD = 336  # a week of half hours
 SOLVE_EVERY = 8
 RIDGE = 2.0  # in labels, for each step of delay: overlapping forecasts repeat each other's evidence
 CALMER = 0.55  # residuals are searched for a season when their stride is below this share of the labels'
+# A fit to noise only adds error, so fits are shrunk to the share of them that labels have borne out.
+RECORD_RATE, PRIOR_FITS = 0.0005, 2.0  # the prior is that many right fits of one usual error
 LARGEST = 1e30  # leaves room in a float32
 SMALLEST = 1e-60
 
@@ -30,10 +32,14 @@ STATE = record(
     bias=np.float64,
     label_stride=np.float64,  # the mean absolute change from one to the next
     residual_stride=np.float64,
+    agreement=np.float64,  # discounted sums of fit * residual, and of fit ** 2
+    boldness=np.float64,
     regression=regression.STATE,
     season=rhythm.layout(LONGEST_PERIOD, kept=LONGEST_PERIOD),
 )
-MEMO = record(value=np.float64, scale=np.float64, forecast=np.float64, terms=(np.float32, regression.TERMS))
+MEMO = record(
+    value=np.float64, scale=np.float64, forecast=np.float64, terms=(np.float32, regression.TERMS), fit=np.float32
+)
 
 
 @part
@@ -49,6 +55,11 @@ def gap(memo: Record, label: float) -> float:
 
 
 @part
+def borne_out(state: Record) -> float:
+    return min(max((state.agreement + PRIOR_FITS) / (state.boldness + PRIOR_FITS), 0.0), 1.0)
+
+
+@part
 def forecast(state: Record, memo: Record, count: int, ahead: int) -> float:
     """`memo` comes with its `value` and `scale`. The label is `ahead` steps after the last of `count`."""
     terms, latest = memo.terms, gap(memo, state.label)
@@ -60,11 +71,13 @@ def forecast(state: Record, memo: Record, count: int, ahead: int) -> float:
     terms[2] = gap(memo, state.medium) - latest
     terms[3] = gap(memo, state.slow) - latest
     terms[4], terms[5], terms[6] = state.bias, state.residual, season
-    return regression.predict(state.regression, terms)
+    fit = clip(regression.predict(state.regression, terms), LARGEST)
+    memo.fit, memo.forecast = fit, fit * borne_out(state)
+    return memo.forecast
 
 
 @part
-def fit(state: Record, memo: Record, residual: float, usual: float) -> None:
+def fit(state: Record, memo: Record, residual: float, usual: float, delay: int) -> None:
     """Add an example, with Huber's weight: neither a wild residual nor wild terms can own the fit.
 
     `usual` is the forecast's usual error. The weight has no unit, so one ridge suits every scale.
@@ -76,6 +89,11 @@ def fit(state: Record, memo: Record, residual: float, usual: float) -> None:
     variance = size * max(usual, 0.05 * size)
     if variance > SMALLEST:
         regression.add(state.regression, memo.terms, residual, 1 / variance)
+    unit = max(usual, abs(residual - memo.forecast) / 2, abs(memo.fit) / 4)
+    if unit > SMALLEST:
+        fit = memo.fit / unit
+        state.agreement += fit * residual / unit / delay - RECORD_RATE * state.agreement
+        state.boldness += fit * fit / delay - RECORD_RATE * state.boldness
 
 
 @part

@@ -9,6 +9,8 @@ from driftband.jit import part
 # One element of a numpy record array. In a kernel it is a reference: writing a field writes the array.
 Record = Any
 
+LARGEST_RATIO = 7.0  # of an error to its forecast, so that a spike is one vote among many
+
 
 def record(**fields: Any) -> np.dtype:
     """A record type that fills a whole number of float64, so that it can overlay a row of them."""

@@ -13,17 +13,22 @@ from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, record, toward
 
 # The margin is `2 sinh(pressure)` units: linear at first, and exponential if the unit was far too small.
-GENTLE, FIRM = 0.015, 0.12  # pressure for each miss owed, and for each one beyond those tolerated
+GENTLE, FIRM = 0.005, 0.12  # pressure for each miss owed, and for each one beyond those tolerated
+RELIEF = 0.012  # for each miss in hand
 UNBOUNDED_PRESSURE = 12.0
-# Forecasts that overlap miss in runs. Once a run is a small share of the history, chasing it only adds width.
-TOLERATED, TOLERATED_PER_DELAY, MATURE_LABELS = 2.0, 2.0, 5500.0
+# One crash is a run of misses, the longer the more forecasts overlap. While that is a small share of the history,
+# chasing it only adds width: at a high level, for years. A young series earns its share slowly.
+TOLERATED, TOLERATED_SHARE, MATURE_LABELS = 2.0, 0.007, 3000.0
+TOLERATED_RUN, TOLERATED_PER_DELAY = 8.0, 2.0  # the most that age earns
 CREDIT_PER_DELAY = 5.0  # capped, or a long stretch of ties would pay for a later failure
 # A young series aims at this share fewer misses, so that a short history is unlikely to end below the level.
-CAUTION, CAUTIOUS_LABELS = 0.12, 1500.0
+CAUTION, CAUTIOUS_LABELS = 0.15, 1200.0
 
 # The usual delay, and what steps are divided by: that many labels push one way before any sees the effect.
 PACE = record(delay=np.float64, slowdown=np.float64)
 LONG_DELAY = 50.0
+PACE_RATE, DELAY_POWER = 0.05, 0.4
+COMMON_MISS_RATE, MOST_RARITY = 0.05, 10.0  # steps grow for misses up to ten times rarer than this
 
 # Predictions issued together can all miss before any is judged, and no margin could have stopped them. Their
 # debt takes far longer to repay than the usual delay takes to forget them, so `burst` remembers: it is the
@@ -35,14 +40,14 @@ STATE = record(debt=np.float64, burst=np.float64)
 @part
 def keep_pace(pace: Record, delay: int, count: int) -> None:
     if delay != pace.delay:
-        pace.delay = toward(pace.delay, float(delay), 0.05, count)
-        pace.slowdown = pace.delay**0.4 + (pace.delay - 1) / LONG_DELAY
+        pace.delay = toward(pace.delay, float(delay), PACE_RATE, count)
+        pace.slowdown = pace.delay**DELAY_POWER + (pace.delay - 1) / LONG_DELAY
 
 
 @part
 def rarity(miss_rate: float) -> float:
     """What steps are multiplied by: misses that are rare must each teach more."""
-    return math.sqrt(min(max(0.05 / miss_rate, 1.0), 10.0))
+    return math.sqrt(min(max(COMMON_MISS_RATE / miss_rate, 1.0), MOST_RARITY))
 
 
 @part
@@ -65,10 +70,14 @@ def slowdown(state: Record, pace: Record) -> float:
 
 @part
 def margin(state: Record, unit: float, miss_rate: float, age: int, pace: Record) -> float:
-    patience = (min(age / MATURE_LABELS, 1.0) / rarity(miss_rate)) ** 2
-    tolerated = TOLERATED + TOLERATED_PER_DELAY * (pace.delay * patience + _surge(state, pace))
+    eagerness = math.sqrt(rarity(miss_rate))
+    share = TOLERATED_SHARE * eagerness * min(age / MATURE_LABELS, 1.0)
+    earned = min(share * age, TOLERATED_RUN + TOLERATED_PER_DELAY * pace.delay)
+    tolerated = TOLERATED + earned + TOLERATED_PER_DELAY * _surge(state, pace)
     overdue = max(state.debt - tolerated, 0.0)
-    pressure = (GENTLE * state.debt + FIRM * overdue) * rarity(miss_rate) / slowdown(state, pace)
+    pressure = (
+        ((GENTLE if state.debt > 0 else RELIEF) * state.debt + FIRM * overdue) * eagerness / slowdown(state, pace)
+    )
     if pressure >= UNBOUNDED_PRESSURE:
         return math.inf
     growth = math.exp(pressure)  # cheaper than `math.sinh`

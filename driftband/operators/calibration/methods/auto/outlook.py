@@ -3,17 +3,21 @@
 import numpy as np
 
 from driftband.jit import part
-from driftband.operators.calibration.methods.auto import center, regression, spread
+from driftband.operators.calibration.methods.auto import center, loudness, regression, spread
 from driftband.operators.calibration.methods.auto.common import Record, clip, record, toward
 from driftband.operators.calibration.methods.interface import Request
 
+DISTANCE_RATE = 0.01
+FURTHEST_LEVEL = 3.0  # in usual distances
+
 STATE = record(
     count=np.int64,  # labels learnt
-    slack=np.float64,  # the mean of the two sides' scores: minus the half width of the model's own band
+    distance=np.float64,  # the usual one between the centre and the labels' slow mean
     center=center.STATE,
     spread=spread.STATE,
+    loudness=loudness.STATE,
 )
-MEMO = record(center=center.MEMO, spread=spread.MEMO)
+MEMO = record(center=center.MEMO, spread=spread.MEMO, loudness=loudness.MEMO, half_width=np.float64)
 
 
 @part
@@ -22,32 +26,36 @@ def forecast(state: Record, memo: Record, request: Request, ahead: int) -> float
     labels, notes = state.center, memo.center
     # A score that is no signed residual is forecast from its own past, as if it were the label.
     notes.value, notes.scale = (request.value, request.scale) if request.scale else (0.0, 1.0)
-    notes.forecast = middle = clip(center.forecast(labels, notes, state.count, ahead), center.LARGEST)
-    mean = latest = 0.0
+    memo.half_width = request.half_width
+    middle = center.forecast(labels, notes, state.count, ahead)
+    mean = latest = level = 0.0
     if state.count:
         mean, latest = center.gap(notes, labels.medium) - middle, center.gap(notes, labels.label) - middle
-    spread.read(state.spread, memo.spread, state.count, ahead, mean, latest)
+        above = middle - center.gap(notes, labels.slow)
+        state.distance = toward(state.distance, abs(above), DISTANCE_RATE, state.count)
+        level = clip(above / max(state.distance, center.SMALLEST), FURTHEST_LEVEL) / 2
+    factor = loudness.read(state.loudness, memo.loudness, request, level, spread.lean(state.spread))
+    spread.read(state.spread, memo.spread, state.count, ahead, factor, mean, latest)
     return middle
 
 
 @part
-def learn(
-    state: Record, memo: Record, residual: float, slack: float, delay: int, pace: Record, scratch: np.ndarray
-) -> None:
-    residual, slack = clip(residual, center.LARGEST), clip(slack, center.LARGEST)
+def learn(state: Record, memo: Record, residual: float, delay: int, pace: Record, scratch: np.ndarray) -> None:
+    residual = clip(residual, center.LARGEST)
     state.count += 1
     labels, count = state.center, state.count
     informed = count > delay  # else the memo is from before the first label
+    # Forecasts from before the first fit are zero, and a large bias would pass for spread.
+    fitted = count > 2 * delay + center.SOLVE_EVERY
+    error = residual - (memo.center.forecast if fitted else toward(labels.bias, residual, center.BIAS, count))
+    expected = spread.expected_error(state.spread, memo.spread)
+    ratio = abs(error) / expected if fitted and expected > 0 else np.nan
+    spread.rescale(state.spread, loudness.follow_band(state.loudness, memo.half_width))
+    scale = loudness.learn(state.loudness, memo.loudness, memo.half_width, ratio, pace.slowdown, count)
     if informed:
-        center.fit(labels, memo.center, residual, spread.usual_error(state.spread))
+        center.fit(labels, memo.center, residual, spread.usual_error(state.spread) * scale, delay)
+        spread.remix(state.spread, memo.spread, abs(error), expected, pace.slowdown)
     if count % center.SOLVE_EVERY == 0:
         regression.solve(labels.regression, center.RIDGE * delay, scratch)
     center.observe(labels, memo.center, residual, count)
-    state.slack = toward(state.slack, slack, center.BIAS, count)
-
-    # Forecasts from before the first fit are zero, and a large bias would pass for spread.
-    expected = memo.center.forecast if count > 2 * delay + center.SOLVE_EVERY else labels.bias
-    error = abs(residual - expected) + abs(slack - state.slack)
-    if informed:
-        spread.remix(state.spread, memo.spread, error, pace.slowdown)
-    spread.observe(state.spread, error, count)
+    spread.observe(state.spread, clip(error / scale, center.LARGEST), count)
