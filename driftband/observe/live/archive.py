@@ -16,7 +16,7 @@ from driftband.observe.history.thinning import AROUND_ALERT, ROW
 from driftband.observe.ranking import by_stream
 from driftband.observe.variants import Variant
 from driftband.operators.arrays import with_fields
-from driftband.operators.processor import owners
+from driftband.operators.processor.routing import Routing, owners
 from driftband.schemas.notices import Alert
 from driftband.schemas.texts import Texts
 
@@ -38,9 +38,11 @@ class HistoryStore(Protocol):
 class Archive:
     """It has its own thread, which takes at most a thirtieth of a core."""
 
-    def __init__(self, store: HistoryStore, alerts: AlertLog, history: History, process: int, processes: int) -> None:
+    def __init__(
+        self, store: HistoryStore, alerts: AlertLog, history: History, process: int, processes: int, routing: Routing
+    ) -> None:
         self._store, self._alerts, self._history = store, alerts, history
-        self._process, self._processes = process, processes
+        self._process, self._processes, self._routing = process, processes, routing
         self._loaded = False
         self._change = -1  # the last of the alert log's that was dealt with
         self._saved: dict[str, tuple] = {}  # an outline of each stream's record
@@ -74,7 +76,7 @@ class Archive:
 
     def _load(self) -> None:
         records, entries, streams = self._store.load(), [], []
-        own = owners(Texts.of(list(records)).hashes(), self._processes) == self._process
+        own = owners(self._routing.hashes(Texts.of(list(records))), self._processes) == self._process
         for name in np.array(list(records), object)[own].tolist():
             try:
                 alerts, series = _opened(records[name], name)

@@ -15,6 +15,7 @@ from driftband.observe.live.archive import Archive, HistoryStore
 from driftband.observe.live.vitals import Vitals
 from driftband.observe.ranking import WORST_FIRST, by_stream, ranked
 from driftband.operators.processor.inspector import Inspector
+from driftband.operators.processor.routing import Routing
 from driftband.schemas.batches import NS_PER_MS, Results, StreamStats, Totals
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
@@ -44,7 +45,7 @@ class Process:
         self._alerts = AlertLog()
         self._history = History(settings.http.history // processes, recent_share=0.5)
         self._causes = Causes()
-        self.archive = Archive(store, self._alerts, self._history, number, processes)
+        self.archive = Archive(store, self._alerts, self._history, number, processes, Routing.of(settings))
         self._streams: Streams | None = None
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
