@@ -186,6 +186,7 @@ def test_the_keyboard_reads_exact_values(page, tmp_path, base, wild):
 def test_a_file_without_times_has_no_dates(page, tmp_path):
     page.goto(replay(tmp_path, sensor("a", 700, np.where(np.arange(700) < 600, 1, 9)).drop("ts")))
     expect(page.locator("#alerts")).to_contain_text("since ts ")
+    assert {"0", "200", "400"} <= set(page.evaluate("charts.plots[0].axes[0]._values"))
     assert "1970" not in page.inner_text("body") + (tmp_path / "alerts.jsonl").read_text()
 
 

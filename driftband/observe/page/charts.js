@@ -107,7 +107,7 @@ class Charts {
   }
 
   show(series, { alerts, asErrors, hidden, range }) {
-    if (!this.plots.length) this.build();
+    if (this.timed !== !isCount(series.ts.at(-1))) this.build(!isCount(series.ts.at(-1)));
     const changed = series !== this.series || asErrors !== this.asErrors;
     const points = changed ? pointsOf(series, asErrors) : this.points;
     Object.assign(this, { series, asErrors, points, alerts });
@@ -131,7 +131,6 @@ class Charts {
     this.plots.forEach((plot, index) => {
       const [title, ...columns] = charts[index];
       plot.root.previousSibling.textContent = title;
-      plot.scales.x.time = !isCount(max);
       plot.setData([ts, ...columns], false);
       plot.setScale("x", { min: min - margin, max: max + margin });
     });
@@ -145,7 +144,10 @@ class Charts {
     );
   }
 
-  build() {
+  build(timed) {
+    this.timed = timed;
+    this.plots.splice(0).forEach((plot) => plot.destroy());
+    this.container.replaceChildren();
     const line = (name, more) => ({
       stroke: () => colour(name),
       width: 1.25,
@@ -194,7 +196,7 @@ class Charts {
       legend: { show: false },
       series: [{}, ...series],
       bands,
-      scales: { y: { range } },
+      scales: { x: { time: this.timed }, y: { range } },
       axes: [
         { ...axis, size: 24, space: 100, values: (_, times, __, ___, step) => timeTicks(times, step) },
         { ...axis, size: axisWidth, space: 24, values: (_, values) => ticks(values) },
