@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from driftband.cli.options import add_brokers_flag, add_settings_flags, settings_from
 from driftband.errors import DriftbandError, UserError
-from driftband.observe.text import cell, printable, score_table, table
+from driftband.observe.text import cell, joint_coverage, printable, score_table, table
 
 _ROWS_OF_SCORES, _CAUSES, _POINTS = 40, 5, 1_000
 
@@ -68,6 +68,7 @@ def _overview(overview: dict[str, Any], url: str) -> list[str]:
         *overview["missing"],
         f"{books['predictions']:,} predictions, {books['predictions_matched']:,} matched, "
         f"{books['predictions_waiting']:,} waiting; {books['labels']:,} labels; {rejected:,} rejected",
+        *(f"level {row['level']:g}{joint_coverage(row)}" for row in overview["levels"] if row["regions"]),
         f"open alerts: {', '.join(alerts) or 'none'}",
         *(f"silenced until {_moment(until)}: {pattern}" for pattern, until in overview.get("silences", {}).items()),
     ]
@@ -117,6 +118,11 @@ def _unmatched(sides: dict[str, list[dict[str, Any]]]) -> list[str]:
 def _stream(found: dict[str, Any]) -> list[str]:
     rows = [series | (series["figures"] or {"judged": None}) | {"note": _latest(series)} for series in found["series"]]
     lines = [*found["missing"], *(score_table(rows) if rows else ["no prediction yet"])]
+    lines += dict.fromkeys(
+        f"level {row['level']:g}, {joint['shape']} over {joint['parts']} {joint['over']}{joint_coverage(joint)}"
+        for row in rows
+        if (joint := row["joint"])
+    )
     lines += _unmatched(found["unmatched"] or {})
     grown = {alert.get("escalates") for alert in found["alerts"]}
     for alert in (alert for alert in found["alerts"] if alert["alert_id"] not in grown):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from driftband.observe.causes import Causes
-from driftband.observe.figures import pooled
-from driftband.observe.text import printable, score_table
+from driftband.observe.figures import breakdown, by_level
+from driftband.observe.text import joint_coverage, printable, score_table
 from driftband.observe.variants import Variants
 from driftband.operators.arrays import grown
 from driftband.operators.processor.scorecards import COUNTS, SCORECARD, SUMS, tally
@@ -56,8 +56,8 @@ class Summary:
         ]
         return {
             "books": asdict(self.books),
-            "levels": pooled(tallies, by=("level",)),
-            "breakdown": pooled(tallies),
+            "levels": by_level(tallies),
+            "breakdown": breakdown(tallies),
             "intervals": self._intervals,
             "rejects": self._rejects,
             "reject_causes": self._causes.plain(),
@@ -73,7 +73,7 @@ class Summary:
         for level in summary["levels"]:
             width = "" if level["mean_width"] is None else f", mean width {level['mean_width']:.4g}"
             found = f"covered {level['coverage']:.1%}{width}" if level["judged"] else "still warming up"
-            lines.append(f"level {level['level']:g}: {found}")
+            lines.append(f"level {level['level']:g}: {found}{joint_coverage(level)}")
         if len(summary["levels"]) < len(summary["breakdown"]) <= _ROWS_PRINTED:
             lines += map(printable, score_table(summary["breakdown"]))
         for side in ("predictions", "labels"):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftband.observe.alert_log import Entry
-from driftband.observe.figures import figures, reading_order
+from driftband.observe.figures import figures, joint_figures, reading_order
 from driftband.observe.history import Series
 from driftband.observe.history.thinning import ROW
 from driftband.observe.variants import Variant
@@ -34,12 +34,14 @@ def _latest_ts(card: dict[str, Any]) -> float:
 
 def _standing(card: dict[str, Any] | None) -> dict[str, Any]:
     if card is None:
-        return {"figures": None, "latest": None, "labels_needed": 0}
-    return {"figures": figures(card), "latest": card["latest"], "labels_needed": card["labels_needed"]}
+        return {"figures": None, "latest": None, "labels_needed": 0, "joint": None}
+    joint = card["joint"] and card["joint"] | joint_figures(card["joint"])
+    return {"figures": figures(card), "latest": card["latest"], "labels_needed": card["labels_needed"], "joint": joint}
 
 
 def _columns(rows: np.ndarray) -> dict[str, np.ndarray]:
     rows = rows[np.argsort(rows["ts"], kind="stable")]
     numbers = {name: np.ascontiguousarray(rows[name]) for name in ("label", "value", "lower", "upper")}
     counts = {name: rows[name].astype(np.uint32) for name in ("outcomes", "judged", "misses", "covered", "warmup")}
-    return {"ts": rows["ts"] // 1_000 / 1_000, **numbers, **counts, "gaps": np.flatnonzero(rows["before_gap"])}
+    places = {"gaps": np.flatnonzero(rows["before_gap"]), "region_misses": np.flatnonzero(rows["region_missed"])}
+    return {"ts": rows["ts"] // 1_000 / 1_000, **numbers, **counts, **places}

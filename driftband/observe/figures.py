@@ -1,7 +1,7 @@
 """From the sums on scorecards to the figures that people read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from driftband.observe.variants import Variant
@@ -28,7 +28,21 @@ def figures(sums: Plain) -> Plain:
     }
 
 
-def pooled(tallies: Iterable[Plain], by: tuple[str, ...] = Variant._fields) -> list[Plain]:
+def joint_figures(sums: Plain) -> Plain:
+    """The counts of a part that was evicted are gone, so the misses could outnumber the regions."""
+    regions = sums["regions"]
+    return {"regions": regions, "joint_coverage": max(1 - sums["regions_missed"] / regions, 0) if regions else None}
+
+
+def by_level(tallies: Iterable[Plain]) -> list[Plain]:
+    return _pooled(tallies, ("level",), lambda sums: figures(sums) | joint_figures(sums))
+
+
+def breakdown(tallies: Iterable[Plain]) -> list[Plain]:
+    return _pooled(tallies, Variant._fields, figures)
+
+
+def _pooled(tallies: Iterable[Plain], by: tuple[str, ...], read: Callable[[Plain], Plain]) -> list[Plain]:
     """The figures of the tallies that agree in the fields `by`, in reading order."""
     groups: dict[tuple, Counter[str]] = defaultdict(Counter)
     numeric = set()
@@ -36,8 +50,7 @@ def pooled(tallies: Iterable[Plain], by: tuple[str, ...] = Variant._fields) -> l
         groups[key := tuple(tally[name] for name in by)].update({name: tally[name] for name in (*COUNTS, *SUMS)})
         numeric |= set() if tally["classes"] else {key}
     rows = (
-        dict(zip(by, key, strict=True)) | figures({**sums, "classes": key not in numeric})
-        for key, sums in groups.items()
+        dict(zip(by, key, strict=True)) | read({**sums, "classes": key not in numeric}) for key, sums in groups.items()
     )
     return sorted(rows, key=reading_order)
 

@@ -23,6 +23,14 @@ def table(rows: list[list[str]], left: Collection[str]) -> list[str]:
     return ["  ".join(a(text, w) for a, text, w in zip(aligns, row, widths, strict=True)).rstrip() for row in rows]
 
 
+def joint_coverage(row: dict[str, Any]) -> str:
+    return (
+        f"; {row['joint_coverage']:.1%} of {row['regions']:,} joint regions held all their labels"
+        if row["regions"]
+        else ""
+    )
+
+
 def score_table(rows: list[dict[str, Any]]) -> list[str]:
     """One line for each model, horizon and level. A row's `note` is its latest interval."""
     names = [name for name in ("model", "horizon", "level") if any(row[name] is not None for row in rows)]

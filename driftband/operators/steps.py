@@ -56,3 +56,4 @@ class Judged(Columns):
     classes: Texts | None = None  # list[str], for each level of each row
     stranger: np.ndarray | None = None  # bool: the label is none of the classes that the model knows
     all_covered: np.ndarray | None = None  # bool or `None` [row, level]: for the label that completes an ellipsoid
+    region: np.ndarray | None = None  # uint8 [row, level]: as in `Outcomes`

@@ -83,6 +83,8 @@ class Status(IntEnum):
 
 
 STATUS_NAMES = [status.name.lower() for status in Status]
+# Of a joint region's outcomes, one has the first bit, and one the second if the region missed.
+REGION_COUNTED, REGION_MISSED = 1, 2
 
 
 @dataclass(slots=True)
@@ -126,6 +128,7 @@ class Outcomes(_Named):
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
     all_covered: np.ndarray | None = None  # bool, or `None`
+    region: np.ndarray | None = None  # uint8: REGION_COUNTED and REGION_MISSED; not published
 
     def missed(self) -> np.ndarray:
         """The rows whose label was outside their interval or their ellipsoid."""

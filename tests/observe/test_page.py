@@ -285,6 +285,26 @@ def test_class_sets_have_a_rolling_size_and_a_latest_set(page, tmp_path):
     )
 
 
+@pytest.mark.parametrize("shape", ["box", "ellipsoid"])
+def test_joint_regions_have_the_coverage_of_their_outcomes(page, tmp_path, shape):
+    table = pl.concat(sensor(f"{pump}/{field}", 600, seed=ord(field) + ord(pump)) for pump in "pq" for field in "abc")
+    joint = f'joint={{over = "fields", shape = "{shape}", parts = ["a", "b", "c"]}}'
+    page.goto(f"{replay(tmp_path, table, '--set', joint)}#stream=p/a")
+    held = {}
+    for outcome in lines_of(tmp_path / "outcomes.jsonl"):
+        verdict = outcome["covered"] if shape == "box" else outcome.get("all_covered")
+        if outcome["status"] != "warmup" and verdict is not None:
+            region = outcome["stream"][0], outcome["ts"]
+            held[region] = held.get(region, True) and verdict
+    (level,) = json.loads((tmp_path / "summary.json").read_text())["levels"]
+    assert (level["regions"], level["joint_coverage"]) == (len(held), pytest.approx(np.mean([*held.values()])))
+    expect(page.locator("#totals")).to_contain_text(f"Joint at 90%{level['joint_coverage']:.1%}")
+    own = [verdict for (pump, _), verdict in held.items() if pump == "p"]
+    expect(page.locator("#joint")).to_contain_text(f"with p/b, p/c. {np.mean(own):.1%} of {len(own)} regions")
+    page.click("#joint >> text=p/c")
+    expect(page.locator("#name")).to_have_text("p/c")
+
+
 def test_unbounded_intervals_and_streams_without_outcomes(page, tmp_path):
     unbounded = fleet(["wide"], [0])
     unbounded.label[:], unbounded.lower[:], unbounded.upper[:] = 1e308, -np.inf, np.inf

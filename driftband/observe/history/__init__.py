@@ -10,7 +10,7 @@ import numpy as np
 
 from driftband.observe.history.thinning import FEWEST_ROWS, ROW, thin
 from driftband.observe.variants import Variant, Variants
-from driftband.schemas.batches import NS_PER_MS, Results, Status, widths
+from driftband.schemas.batches import NS_PER_MS, REGION_MISSED, Results, Status, widths
 from driftband.schemas.columns import Columns
 from driftband.schemas.texts import Texts
 
@@ -63,6 +63,7 @@ class _Queued(Columns):
     classes: Texts | None = None
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
+    region: np.ndarray | None = None
 
 
 _copied_columns = operator.attrgetter(*list(_Queued.__dataclass_fields__)[1:])
@@ -139,6 +140,7 @@ class History:
         rows["outcomes"], rows["judged"], rows["misses"] = 1, ~warmup, ~(warmup | batch.covered)
         rows["alerted"] = np.isin(batch.stream ^ (batch.ts // NS_PER_MS), fired) if fired else False
         rows["variant"], rows["before_gap"] = self._variants.number(batch), False
+        rows["region_missed"] = False if batch.region is None else batch.region & REGION_MISSED
         if batch.classes is not None:
             is_set = np.isnan(batch.lower)
             rows["lower"][is_set], rows["upper"][is_set] = 0, widths(batch.lower, batch.upper, batch.classes[is_set])

@@ -26,6 +26,7 @@ ROW = np.dtype(
         ("variant", np.int32),  # stands for a model, horizon and level
         ("covered", np.bool_),
         ("warmup", np.bool_),
+        ("region_missed", np.bool_),  # this label put its joint region outside
         ("alerted", np.bool_),  # an alert fired on this label
         ("before_gap", np.bool_),  # what followed was lost in a restart
     ]

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from driftband.observe.causes import merged
-from driftband.observe.figures import pooled
+from driftband.observe.figures import breakdown, by_level
 from driftband.observe.live.peers import Peers, Unreachable
 from driftband.observe.live.process import Process
 from driftband.observe.live.vitals import condition
@@ -60,8 +60,8 @@ class Pipeline:
             "missing": missing,
             "lag": sum(lags) if lags else None,
             "books": dict(books),
-            "levels": pooled(tallies, by=("level",)),
-            "breakdown": pooled(tallies)[:_LONGEST_BREAKDOWN],
+            "levels": by_level(tallies),
+            "breakdown": breakdown(tallies)[:_LONGEST_BREAKDOWN],
             "reject_causes": merged(_joined(tables, "reject_causes")),
             "unmatched": {side: _joined(samples, side)[:EXAMPLES] for side in ("predictions", "labels")},
             "open_alerts": [(*key, count) for key, count in open_alerts.items()],

@@ -24,7 +24,8 @@ function rolling({ judged, gaps }, window, amountOf) {
 // `rows` has the series' row for each point, or null where the line breaks.
 function pointsOf(series, asErrors) {
   const { ts, label, value, lower, upper, covered, warmup, judged, misses } = series;
-  const gaps = new Set(series.gaps);
+  const [gaps, regionMisses] = [new Set(series.gaps), new Set(series.region_misses)];
+  const isMiss = (row) => row != null && !warmup[row] && (!covered[row] || regionMisses.has(row));
   const rows = ts.flatMap((_, row) => (gaps.has(row) && row < ts.length - 1 ? [row, null] : [row]));
   const column = (read) => rows.map((row) => (row == null ? null : read(row)));
   const placed = (values) => column((row) => (values[row] == null ? null : values[row] - (asErrors ? value[row] : 0)));
@@ -40,7 +41,7 @@ function pointsOf(series, asErrors) {
     rows,
     window,
     ts: rows.map((row, index) => ts[row ?? rows[index - 1]]),
-    miss: rows.map((row, index) => (row == null || covered[row] || warmup[row] ? null : points.label[index])),
+    miss: rows.map((row, index) => (isMiss(row) ? points.label[index] : null)),
     missedBy: column((row) => Math.max((lower[row] ?? -Infinity) - label[row], label[row] - (upper[row] ?? Infinity))),
     coverage: column((row) => coverage[row]),
     width: column((row) => (sizes ? sizes[row] : width(row))),
@@ -60,10 +61,11 @@ function drawMisses(plot, { ts, miss, missedBy }, first, last) {
   rows.sort((a, b) => missedBy[b] - missedBy[a]);
   const { ctx, bbox } = plot;
   ctx.save();
-  ctx.fillStyle = colour("miss");
+  const [own, joint] = [colour("miss"), colour("warning")];
   rows.forEach((row, rank) => {
     const [x, y] = [plot.valToPos(ts[row], "x", true), plot.valToPos(miss[row], "y", true)];
     if (x < bbox.left || x > bbox.left + bbox.width) return;
+    ctx.fillStyle = missedBy[row] > 0 ? own : joint;
     ctx.globalAlpha = rank < BOLD_MISSES ? 1 : 0.1 + Math.min(0.7, (3 * BOLD_MISSES) / rows.length);
     ctx.beginPath();
     ctx.arc(x, y, (rank < BOLD_MISSES ? 2.5 : 1.2) * devicePixelRatio, 0, 2 * Math.PI);
@@ -87,6 +89,7 @@ function readout(series, points, index) {
   return [
     element("span", {}, moment(series.ts[row])),
     element("b", { class: verdict === "missed" && "page" }, verdict),
+    series.region_misses.includes(row) && element("b", { class: "warning" }, "region missed"),
     [...parts, ["coverage", percent(points.coverage[index])]].map(([name, text]) =>
       element("span", {}, note(name), " ", text),
     ),

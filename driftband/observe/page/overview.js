@@ -12,6 +12,9 @@ function coverageCell({ coverage, covered, judged, level }) {
   return element("span", { class: short && "page", title }, percent(coverage));
 }
 
+const jointCell = ({ joint_coverage: coverage, regions: judged }, level) =>
+  coverageCell({ coverage, judged, covered: Math.round(coverage * judged), level });
+
 // One tag for each kind that is open, at its severest.
 function openTags(open) {
   const bySeverity = open.toSorted((a, b) => (a.severity === "page") - (b.severity === "page"));
@@ -83,6 +86,9 @@ function showTotals({ books, levels, open_alerts, lag }) {
   const totals = [
     ["Open alerts", count(open), paging ? "page" : open && "warning"],
     ...levels.map((total) => [`Coverage at ${levelName(total.level)}`, total.judged ? coverageCell(total) : "warm-up"]),
+    ...levels
+      .filter((total) => total.regions)
+      .map((total) => [`Joint at ${levelName(total.level)}`, jointCell(total, total.level)]),
     ["Predictions", count(books.predictions)],
     ["Matched", percent(books.predictions ? books.predictions_matched / books.predictions : null)],
     ["Waiting", count(books.predictions_waiting + books.labels_waiting)],

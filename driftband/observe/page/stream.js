@@ -54,6 +54,21 @@ function latestNote(series) {
   ];
 }
 
+function jointNote({ joint, level }) {
+  const { shape, over, parts, regions, streams } = joint;
+  const others = streams.filter((name) => name !== chosen("stream"));
+  return [
+    `Part of a joint ${shape} over ${count(parts)} ${over}`,
+    others.map((name, index) => [index ? ", " : ", with ", anchor({ stream: name }, {}, name)]),
+    regions
+      ? [". ", element("b", {}, jointCell(joint, level)), ` of ${counted(regions, "region")} held all their labels`]
+      : "",
+    `. The ${levelName(level)} is for the region, so each part covers more.`,
+    shape === "ellipsoid" &&
+      " The band is the ellipsoid's shadow; regions that missed are amber dots on the part whose label came last.",
+  ];
+}
+
 function seriesTable({ series, alerts }) {
   const name = (row) => [
     anchor(seriesLink(row), { "data-key": `series ${seriesName(row)}` }, seriesName(row)),
@@ -172,6 +187,7 @@ function showStream(detail, overview) {
   document.title = [chosen("stream"), "driftband"].filter(Boolean).join(" · ");
   fill("name", chosen("stream"), detail?.silenced && tag("note", "silenced"));
   fill("series", detail?.series.length && seriesTable(detail));
+  fill("joint", series?.joint && jointNote(series));
   fill("latest", series && latestNote(series));
   fill(
     "unmatched",

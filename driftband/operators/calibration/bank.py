@@ -108,6 +108,10 @@ class Bank:
     def misfit(self, snapshot: dict[str, Any]) -> str | None:
         return self._state.misfit(snapshot)
 
+    def joint_sets(self, slots: np.ndarray) -> np.ndarray:
+        """A number that the parts of one joint region have in common, or -1."""
+        return self._layers.joint_sets(slots)
+
     def labels_needed(self, slots: np.ndarray) -> np.ndarray:
         """By slot and level, how many more labels the warm-up takes."""
         firsts = np.arange(len(self._state.levels)) * self._state.scoring.sides

@@ -1,6 +1,7 @@
 """What people ask about a processor's series and waiting records, answered as plain data on any thread."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ from driftband.schemas.batches import NS_PER_MS, STATUS_NAMES
 
 Plain = dict[str, Any]
 EXAMPLES = 3  # of each side
+_STREAMS_NAMED = 12  # of a joint region
 
 
 @dataclass
@@ -54,9 +56,10 @@ class Inspector:
                 cards, sets = cohort.scorecards.cards[slots].ravel(), cohort.scorecards.latest_sets(slots)
                 named = ((one, level) for one in series.tolist() for level in cohort.levels.tolist())
                 needs = cohort.bank.labels_needed(slots).ravel().tolist()
-                for (one, level), card, classes, needed in zip(named, _dicts(cards), sets, needs, strict=True):
+                columns = named, _dicts(cards), sets, needs, self._regions(cohort, slots)
+                for (one, level), card, classes, needed, joint in zip(*columns, strict=True):
                     row = self._variant(cohort, one, level) | {name: card[name] for name in TALLY.names or ()}
-                    row |= {"latest": _latest(card, classes), "labels_needed": needed}
+                    row |= {"latest": _latest(card, classes), "labels_needed": needed, "joint": joint}
                     found[self.series.index.names[one][0]].append(row)
         return found
 
@@ -89,6 +92,29 @@ class Inspector:
                 ts, index = int(record["time"]) // NS_PER_MS, record["earlier"]
                 found.append({"stream": self.streams.names[stream], "id": known_as, "ts": ts})
         return found
+
+    def _regions(self, cohort: Cohort, slots: np.ndarray) -> list[Plain | None]:
+        """By slot and level, the joint regions that the series is a part of."""
+        if not (settings := cohort.rule.joint):
+            return [None] * (len(slots) * len(cohort.levels))
+        own, held = cohort.bank.joint_sets(slots), self.series.index.held()
+        fellows = self.series.table["slot"][
+            held[self.series.table["cohort"][held] == self.series.cohorts.index(cohort)]
+        ]
+        fellows = fellows[np.isin(cohort.bank.joint_sets(fellows), own[own >= 0])]
+        members = defaultdict(list)
+        for slot, number in zip(fellows.tolist(), cohort.bank.joint_sets(fellows).tolist(), strict=True):
+            members[number].append(slot)
+        found: dict[int, list[Plain | None]] = {-1: [None] * len(cohort.levels)}
+        for number, parts in members.items():
+            streams = sorted({name[0] for name in self.series.index.names[cohort.series[parts]].tolist()})
+            about = {"shape": settings.shape, "over": settings.over, "parts": len(parts)}
+            counts = (cohort.scorecards.cards[name][parts].sum(0).tolist() for name in ("regions", "regions_missed"))
+            found[number] = [
+                about | {"streams": streams[:_STREAMS_NAMED], "regions": regions, "regions_missed": missed}
+                for regions, missed in zip(*counts, strict=True)
+            ]
+        return [joint for number in own.tolist() for joint in found[number]]
 
     def _by_cohort(self, series: np.ndarray) -> Iterator[tuple[Cohort, np.ndarray, np.ndarray]]:
         numbers = self.series.table["cohort"][series]

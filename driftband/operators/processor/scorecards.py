@@ -8,11 +8,12 @@ import numpy as np
 from driftband.jit import inlined, lean_kernel
 from driftband.operators.arrays import grown, with_fields
 from driftband.operators.steps import NOT_PUBLISHED
-from driftband.schemas.batches import Intervals, Outcomes, Status, widths
+from driftband.schemas.batches import REGION_COUNTED, REGION_MISSED, Intervals, Outcomes, Status, widths
 from driftband.schemas.texts import NO_TEXTS, Texts, TextTable
 
 # These add up across series. `bounded` intervals have a finite width, and `scored` ones a finite score.
-COUNTS = ("warmup", "judged", "covered", "bounded", "scored")
+# A joint region is counted by one of its parts, so those counts mean something only when added over all of them.
+COUNTS = ("warmup", "judged", "covered", "bounded", "scored", "regions", "regions_missed")
 SUMS = ("widths", "errors", "scores")
 TALLY = np.dtype([*((name, "i8") for name in COUNTS), *((name, "f8") for name in SUMS)])
 _LATEST = [("ts", "i8"), ("value", "f8"), ("lower", "f8"), ("upper", "f8"), ("status", "i1"), ("published", "?")]
@@ -85,6 +86,9 @@ def interval_scores(outcomes: Outcomes) -> np.ndarray:
 def tally(cards: np.ndarray, places: np.ndarray, outcomes: Outcomes) -> None:
     """Add each outcome to the scorecard at its place."""
     _tally(cards, places, _columns(outcomes))
+    if outcomes.region is not None:
+        for name, bit in (("regions", REGION_COUNTED), ("regions_missed", REGION_MISSED)):
+            np.add.at(cards[name], places[outcomes.region & bit > 0], 1)
 
 
 class Scorecards:

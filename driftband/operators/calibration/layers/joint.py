@@ -32,6 +32,7 @@ from driftband.operators.calibration.layers.base import (
 from driftband.operators.calibration.methods.auto import guard
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
 from driftband.operators.calibration.state import LOWER, UPPER
+from driftband.schemas.batches import REGION_COUNTED, REGION_MISSED
 from driftband.schemas.settings.calibration import JointSettings
 from driftband.schemas.settings.formats import SEPARATOR
 
@@ -94,12 +95,13 @@ class Joint(SharedLayer):
         self._part_of = grown(self._part_of, len(self.row_of))
         self._part_of[slots] = [self._parts.get(self._split(name)[1], 0) for name in names]
 
-    def advance(self, batch: Batch) -> Ellipsoids | None:
+    def advance(self, batch: Batch, regions: np.ndarray) -> Ellipsoids | None:
+        """Sets the bits of `regions`, by step that learns and level."""
         issues, levels = batch.lower.shape
         columns = np.full((issues, levels, self._size), np.nan)
         verdicts = np.full((len(batch.learn) - issues if self._size else 0, levels), -1, np.int8)
         ellipsoids = Ellipsoids(self._size, self._part_of, self._first_radii, columns, verdicts)
-        _advance(batch, self.arrays, self.row_of, ellipsoids)
+        _advance(batch, self.arrays, self.row_of, ellipsoids, regions)
         return ellipsoids if self._size else None
 
     def _split(self, name: SeriesName) -> tuple[SeriesName, str]:
@@ -177,7 +179,7 @@ def _region(head: Record, time: int) -> tuple[int, bool]:
 
 @part
 def _learn_box(
-    batch: Batch, label: float, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray
+    batch: Batch, label: float, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray, bits: np.ndarray
 ) -> None:
     place, new = _region(head, memo.time)
     delay = max(head.regions - memo.regions, 1)
@@ -190,9 +192,11 @@ def _learn_box(
             continue
         state = tracks[level].view(TRACK)[0].stretch
         if new:
+            bits[level] |= REGION_COUNTED
             stretch.learn(state, 0.0, _miss_rate(batch, level), delay, head.pace)
         # A miss in a region that has left the ring may be its second, which errs towards covering.
         if not lower <= label <= upper and (place < 0 or not head.marks[place] >> level & 1):
+            bits[level] |= REGION_MISSED
             stretch.add_miss(state, _miss_rate(batch, level), head.pace)
             if place >= 0:
                 head.marks[place] |= 1 << level
@@ -229,7 +233,7 @@ def _learn_ellipsoid(
 
 
 @long_kernel
-def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellipsoids) -> None:
+def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellipsoids, regions: np.ndarray) -> None:
     labels = 0
     for step in range(len(batch.learn)):
         out, seen = step - labels, labels
@@ -254,7 +258,7 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellip
             if ellipsoids.size:
                 _learn_ellipsoid(batch, ticket, label, arrays, row, ellipsoids.part_of[slot], ellipsoids.verdicts[seen])
             else:
-                _learn_box(batch, label, head, tracks, memo, published)
+                _learn_box(batch, label, head, tracks, memo, published, regions[seen])
             continue
         head.parts, member.counted = head.parts + (not member.counted), True
         base.leave_alone(published)

@@ -12,7 +12,7 @@ from driftband.operators.calibration.layers.joint import Joint
 from driftband.operators.calibration.layers.pool import Pools
 from driftband.operators.calibration.state import CEILING, FLOOR, LOWER, STATUS, UPPER, CalibrationState
 from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged, Steps
-from driftband.schemas.batches import Events
+from driftband.schemas.batches import REGION_COUNTED, REGION_MISSED, Events
 from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import Rule
 
@@ -31,6 +31,9 @@ class Stack:
 
     def close(self, slots: np.ndarray) -> np.ndarray:
         return np.concatenate([slots[:0], *(layer.close(slots) for layer in self._reserved())])
+
+    def joint_sets(self, slots: np.ndarray) -> np.ndarray:
+        return self._joint.row_of[slots] if self._joint else np.full(len(slots), -1)
 
     def snapshot(self, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
         return {layer.name: layer.snapshot(slots, tickets) for layer in self._reserved()}
@@ -60,12 +63,15 @@ class Stack:
             self._pools.advance(batch)
         if self._groups:
             self._groups.advance(batch, None if events.group is None else events.group[rows], tables)
-        if self._joint and (ellipsoids := self._joint.advance(batch)):
+        if self._joint:
+            judged.region = regions = np.zeros(judged.status.shape, np.uint8)
+        if self._joint and (ellipsoids := self._joint.advance(batch, regions)):
             columns = ellipsoids.columns.reshape(-1, ellipsoids.size)
             issued.ellipsoid = objects(columns.tolist(), len(columns))
             issued.ellipsoid[np.isnan(columns[:, 0])] = None
             issued.ellipsoid = issued.ellipsoid.reshape(issued.status.shape)
             judged.all_covered = objects([False, True, None])[ellipsoids.verdicts]
+            regions[:] = np.array([REGION_COUNTED | REGION_MISSED, REGION_COUNTED, 0])[ellipsoids.verdicts]
         state.tickets.published[tickets] = np.stack([issued.lower, issued.upper, issued.status], axis=-1)
         self._judge(state.tickets.published[steps.ticket[steps.learn]], labels[steps.learn, None], judged)
 
