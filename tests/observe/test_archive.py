@@ -24,10 +24,11 @@ NAMES = [f"s{number}" for number in range(6)]
 
 
 @contextlib.contextmanager
-def started(folder, records, processes=1, still_open=()):
+def started(folder, records, processes=1, still_open=(), **settings):
     with contextlib.ExitStack() as stack:
         services = [
-            stack.enter_context(service_for(settings_in(folder), n, processes, records)) for n in range(processes)
+            stack.enter_context(service_for(settings_in(folder, **settings), n, processes, records))
+            for n in range(processes)
         ]
         for service in services:
             service.adopt(FixedStreams(NAMES, still_open))
@@ -59,6 +60,16 @@ def test_a_kill_and_more_workers_lose_neither_an_alert_nor_what_led_to_it(tmp_pa
             assert found["series"][0]["label"] == batch.label[number :: len(NAMES)][kept].tolist()
             assert [(one["ts"], one["resolved_ts"]) for one in found["alerts"]] == [(START_MS + 500_000, ended[0].ts)]
         assert json.loads(get(f"{service.address.url}/process/news?after=0")[1])["alerts"] == []
+
+
+def test_the_charts_of_a_pool_go_to_the_one_worker_that_holds_it(tmp_path):
+    records = HistoryRecords()
+    with started(tmp_path, records, pool=True) as service:
+        service.observe(results(fleet(NAMES, range(50)), alerts=[alert(name, 40) for name in NAMES]))
+        eventually(lambda: records)
+    with started(tmp_path, records, processes=2, pool=True) as service:
+        assert all(stream(service, name) for name in NAMES)
+        assert len({get(f"{service.address.url}/process/stream?name={name}")[1] == "null" for name in NAMES}) == 1
 
 
 def test_what_follows_an_alert_is_added_and_an_unseen_end_is_told(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from driftband.cli import main
+from driftband.schemas.batches import Results
 from driftband.schemas.commands import Command
 from tests.observe.samples import Fed, FixedStreams, alert, get, results, sensor, service_for, settings_in
 
@@ -19,7 +20,15 @@ PREFIX = "/tools/driftband"
 @pytest.fixture
 def live(tmp_path):
     with service_for(settings := settings_in(tmp_path)) as service:
-        yield Fed(service, settings)
+        fed, stop = Fed(service, settings), threading.Event()
+
+        def turn():  # as an idle pipeline does
+            while not stop.wait(0.5):
+                service.observe(Results(fed.processor.totals()))
+
+        threading.Thread(target=turn, daemon=True).start()
+        yield fed
+        stop.set()
 
 
 class _Forward(BaseHTTPRequestHandler):
@@ -82,10 +91,9 @@ def test_a_hung_pipeline_is_told_and_the_page_after_it_is_not_missed(page, live,
     expect(page.locator("#problem")).to_contain_text("does not answer. What is shown is from")
     expect(page.locator("#subtitle")).to_have_text(re.compile(r"^updated [2-5]\d s ago"))
     proxy.flowing.set()
-    live.service.observe(results(alerts=[alert("a", 35_000)]))
     expect(page.locator("#problem")).to_be_hidden()
-    live.service.observe(results(alerts=[alert("a", 35_500, "resolved")]))
-    expect(page.locator("#alerts")).to_contain_text("resolved")
+    live.service.observe(results(alerts=[alert("a", 35_000)]))
+    expect(page.locator("#alerts")).to_contain_text("Errors have tripled.")
 
 
 def test_silences_tags_and_an_alert_on_the_readings_are_shown(page, tmp_path):

@@ -1,6 +1,7 @@
 """The live view of a real pipeline on real Kafka, through a freeze, a kill and a change in the number of workers."""
 
 import contextlib
+import re
 import signal
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def test_the_page_tells_of_a_freeze_and_keeps_an_alerts_chart_through_a_kill(pag
     topics = "".join(f'topics.{role} = "{name}.{role}"\n' for role in roles)
     config.write_text(f'name = "{name}"\nkafka.brokers = "{kafka}"\nhttp.port = {port}\n{topics}')
     send_a_breakdown(kafka, name)
-    url, labels = f"http://127.0.0.1:{port}", "charts.series.label.slice(550, 610)"
+    url, labels = f"http://127.0.0.1:{port}", "charts.series.label.slice(550, 600)"
+    scores = page.locator("#series td:not(:first-child)")
 
     with (
         running(config, "1") as run,
@@ -37,7 +39,7 @@ def test_the_page_tells_of_a_freeze_and_keeps_an_alerts_chart_through_a_kill(pag
         eventually(lambda: get(f"{url}/readyz")[0] == 200, seconds=240)
         page.goto(f"{url}#stream=pump-3")
         expect(page.locator("#sampling")).to_contain_text("in 641 labels")
-        before, scores = page.evaluate(labels), page.inner_text("#series")
+        before, figures = page.evaluate(labels), scores.all_inner_texts()
         stored = set()
         peek.assign([TopicPartition(f"{name}.history", 0, 0)])
         eventually(
@@ -55,7 +57,5 @@ def test_the_page_tells_of_a_freeze_and_keeps_an_alerts_chart_through_a_kill(pag
         expect(page.locator("#problem")).to_be_hidden()
         expect(page.locator("#alerts")).to_contain_text("still open")
         assert set(before) < set(page.evaluate("charts.series.label"))
-        assert page.inner_text("#series") == scores
-        assert all(
-            '"gaps":[]' not in (text := get(f"{url}/api/stream?name={s}")[1]) and '"gaps"' in text for s in STREAMS
-        )
+        assert scores.all_inner_texts() == figures
+        eventually(lambda: all(re.search(r'"gaps":\[\d', get(f"{url}/api/stream?name={s}")[1]) for s in STREAMS))

@@ -66,6 +66,14 @@ def test_status_gives_a_streams_latest_intervals(live, capsys):
     assert "no stream is named 'c'" in capsys.readouterr().err
 
 
+def test_status_gives_the_coverage_of_joint_regions(tmp_path, capsys):
+    with service_for(settings := settings_in(tmp_path, joint="models")) as service:
+        Fed(service, settings).feed(*(sensor("a", 219, seed=seed, model=model) for seed, model in enumerate("xy")))
+        for flags in ([], ["--stream", "a"]):
+            assert main(["status", "--url", service.address.url, *flags]) == 0
+            assert capsys.readouterr().out.count("of 200 joint regions") == 1
+
+
 def test_a_range_gets_most_of_the_points(live):
     live.feed(table := sensor("busy", 20_000))
     start, end = table["ts"][5_000], table["ts"][5_400]
