@@ -198,7 +198,9 @@ def _judge(drift: Any, usual: Any, evidence: float, ts: int, rules: Any) -> None
     run = drift.run[drift.leader]
     shift, size = drift.sums[drift.leader] / run, math.sqrt(drift.squares[drift.leader] / run)
     began_at = drift.labels - int(run) if drift.alarm == QUIET else drift.began_at
-    if is_unproven(drift.past, began_at, drift.labels) or (drift.restless and size < _BEYOND_VOLATILITY * usual.spread):
+    # The gap from one day's close to the next open is huge, but is one error.
+    volatile = drift.restless and (size < _BEYOND_VOLATILITY * usual.spread or run < _LEAST_MOVING)
+    if is_unproven(drift.past, began_at, drift.labels) or volatile:
         alarm = WARNING
     if drift.alarm == QUIET:
         squared_error = size**2 + usual.bias * (usual.bias + 2 * shift)

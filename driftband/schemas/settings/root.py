@@ -2,7 +2,7 @@
 
 import json
 from datetime import timedelta
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -38,7 +38,7 @@ class StreamOverride(Section):
     tags: Tags = Field(default_factory=dict, description='Repeated in its alerts, such as `{ team = "boilers" }`.')
 
 
-class Watch(NamedTuple):
+class Watch(Section):
     """What a pattern's streams have besides their calibration."""
 
     alerts: AlertSettings
@@ -90,15 +90,16 @@ class Settings(Rule):
         alerts = self.alerts.model_dump(exclude_unset=True) | share
         watches = {}
         for pattern, override in overrides.items():
-            forecast = self.forecast
+            forecast = self.forecast and self.forecast.model_dump(exclude_unset=True)
             if override.forecast is not None:
-                base = forecast.model_dump(exclude_unset=True) if forecast else {}
-                if override.forecast.get("model", "seasonal") != "seasonal":
-                    base.pop("season", None)
-                forecast = ForecastSettings.model_validate(base | override.forecast)
-            own = AlertSettings.model_validate(alerts | override.alerts)
-            own = own.model_copy(update={"false_pages_per_month": own.false_pages_per_month / workers})
-            watches[pattern] = Watch(own, forecast, override.tags)
+                # Another model has no use for the top level's season.
+                unseasonal = override.forecast.get("model", "seasonal") != "seasonal"
+                forecast = (forecast or {}) | ({"season": None} if unseasonal else {}) | override.forecast
+            own = Watch.model_validate(
+                {"alerts": alerts | override.alerts, "forecast": forecast, "tags": override.tags}
+            )
+            budget = {"false_pages_per_month": own.alerts.false_pages_per_month / workers}
+            watches[pattern] = own.model_copy(update={"alerts": own.alerts.model_copy(update=budget)})
         return watches
 
     def shares_state(self) -> bool:
