@@ -6,7 +6,7 @@ import pytest
 from driftband.dataflows.summary import Summary
 from driftband.errors import UserError
 from driftband.observe.alert_log import AlertLog
-from driftband.observe.ranking import by_stream, worst_streams
+from driftband.observe.ranking import by_stream, ranked
 from driftband.schemas.batches import Clock, Events
 from driftband.schemas.commands import Command
 from driftband.schemas.settings import parse_settings
@@ -104,7 +104,7 @@ def test_a_warning_and_its_page_count_once():
     log.record(results.alerts)
     summary.observe(results)
     assert [counts for counts in log.open_counts() if counts[2]] == [("anomaly", "page", 1)]
-    (row,) = worst_streams(running.stream_stats(), by_stream(log.entries()), 1)
+    (row,) = ranked(running.stream_stats(), by_stream(log.entries()), 1)
     assert (row["alerts"], len(row["open"]), summary.as_dict()["alerts"]) == (1, 1, {"anomaly": 1})
 
 

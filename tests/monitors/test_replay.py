@@ -41,7 +41,9 @@ def test_each_broken_stream_gets_its_own_kind_and_the_healthy_one_none(tmp_path)
 
 def test_the_settings_in_the_manual_load():
     examples = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
-    usual, band, market = (Settings.model_validate(tomllib.loads(example)).alerts for example in examples)
+    loaded = [Settings.model_validate(tomllib.loads(example)) for example in examples]
+    usual, _, band, market = (settings.alerts for settings in loaded)
+    assert loaded[1].watches()["boiler-*"].tags
     assert set(usual.kinds) == set(Settings().alerts.kinds)
     assert band.band_level == 0.8
     assert len(market.quiet) == 2
