@@ -43,7 +43,7 @@ def classified(rows, seed=0):
 
 
 def test_the_prediction_picks_the_score():
-    assert shapes(MIXED, Rule()).tolist() == [Shape.RESIDUAL, Shape.SCALED, Shape.BAND, Shape.CLASSES, 0]
+    assert shapes(MIXED, Rule()).tolist() == [Shape.RESIDUAL, Shape.SCALED, Shape.SCALED_BAND, Shape.CLASSES, 0]
 
 
 @pytest.mark.parametrize(

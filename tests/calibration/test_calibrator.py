@@ -28,7 +28,7 @@ def test_arrays_single_values_and_the_bank_agree(method, extra, level):
     for name, column in bands._asdict().items():
         np.testing.assert_array_equal(column.ravel(), getattr(issued, name).ravel())
 
-    calibrator, intervals, covered = Calibrator(level=level, method=method), [], []
+    calibrator, intervals, covered = Calibrator(level=level, method=method, delay=4), [], []
     for now, value in enumerate(values):
         if now >= 4:
             covered.append(calibrator.update(labels[now - 4]))
@@ -101,7 +101,6 @@ def test_only_so_many_predictions_wait():
         (lambda c: c.predict("1"), "`value` must be one finite number"),
         (lambda c: c.predict(), "numeric `value`"),
         (lambda c: c.predict(1.0, scale=0), "above zero"),
-        (lambda c: c.predict(1.0, lower=2, upper=1), "`lower` must not"),
         (lambda c: c.predict(1.0, id="a"), "already waiting"),
         (lambda c: c.update(float("inf"), id="a"), "`label` must be one finite number"),
         (lambda c: c.update(1.0), "without an id"),

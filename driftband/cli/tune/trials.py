@@ -51,7 +51,7 @@ class _Survey:
             self.samples.observe(events)
             self.rejects += len(rejects)
             self.first_reject = self.first_reject or next(iter(rejects), None)
-            if events.scale is not None and events.lower is None:
+            if events.scale is not None:
                 self.scales.add(events.scale[events.scale > 0])
         self._cut = round(self._size * first_share)
 

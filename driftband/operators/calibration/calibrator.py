@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Mapping
 from math import isfinite, nan
@@ -20,6 +21,7 @@ from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import NS_PER_SECOND, STATUS_NAMES, Status
 from driftband.schemas.settings.calibration import Rule
 
+_UNDRAINED_LABELS = 20  # in a row, after which a queue is no passing backlog
 _NUMBERS = (float, int)
 _NO_FEATURES = np.empty(0)
 _new_tuple = tuple.__new__  # three times as fast as a named tuple's constructor
@@ -30,11 +32,12 @@ class Calibrator:
 
     Keywords are those of the settings file: `level`, `method`, `score`, `sides`, `risk` and `bounds`.
     `method` may be just a name. Of the waiting predictions, `max_waiting` with an id are kept, and as many
-    without; beyond that the oldest is forgotten.
+    without; beyond that the oldest is forgotten. Without ids, each label is taken for that of the oldest
+    prediction, and `delay` says how many are meant to wait for theirs: if more do for long, that is warned of.
     """
 
     def __init__(
-        self, *, snapshot: Mapping[str, Any] | None = None, max_waiting: int = 100_000, **settings: Any
+        self, *, snapshot: Mapping[str, Any] | None = None, max_waiting: int = 100_000, delay: int = 1, **settings: Any
     ) -> None:
         if max_waiting < 1:
             raise UserError("max_waiting must be at least 1")
@@ -43,7 +46,8 @@ class Calibrator:
             raise UserError("`pool` and `joint` span several series: use a FrameCalibrator")
         self._features, self._tally = self._rule.method.features_read, np.zeros((len(self._rule.levels), 2), np.int64)
         self._one_level = not isinstance(self._rule.level, list)
-        self._max_waiting = max_waiting
+        self._max_waiting, self._delay = max_waiting, inputs.delay(delay)
+        self._left = self._undrained = 0  # waiting after the last label, and the labels for which that has not shrunk
         self._shape: Shape | None = None
         self._named: OrderedDict[str | int, int] = OrderedDict()  # tickets that wait, by id
         self._unnamed: deque[int] = deque()
@@ -117,19 +121,24 @@ class Calibrator:
     def update(self, label: Any, id: str | int | None = None) -> Any:
         """Learn the label of the prediction with this `id`, or else of the oldest that has no id.
 
-        Returns whether it was covered, or a list by level. `None` is an interval forgotten or never issued.
+        Returns whether it was covered, or a list by level. `None` is an interval forgotten or never issued, or
+        the answer to a label of NaN or `None`, which is one that never came.
         """
         if not (self._unnamed if id is None else id in self._named):
             which = "without an id" if id is None else f"with id {id!r}"
             raise UserError(f"no prediction {which} is waiting for a label")
-        if not self._numeric:
-            label = classes.true_classes(label)
-        elif not (isinstance(label, float) and isfinite(label)):
-            label = inputs.number("label", label)
+        if not (self._numeric and isinstance(label, float) and isfinite(label)):
+            read = functools.partial(inputs.number, "label") if self._numeric else classes.true_classes
+            label = None if inputs.is_missing(label) else read(label)
         if self._forgotten and id is None:
             self._forgotten -= 1
             return None
         ticket = self._unnamed.popleft() if id is None else self._named.pop(id)
+        if id is None and (self._unnamed or self._left):
+            self._watch_queue()
+        if label is None:
+            self._release(ticket)
+            return None
         if self._numeric:
             covered = self._learn(self._kernel_state, ticket, label, self._tally)
             if self._one_level:
@@ -204,7 +213,8 @@ class Calibrator:
 
     def __reduce__(self) -> tuple[Callable[[], "Calibrator"], tuple[()]]:
         settings = self._rule.model_dump(include=set(Rule.model_fields))
-        return functools.partial(Calibrator, snapshot=self.snapshot(), max_waiting=self._max_waiting, **settings), ()
+        settings |= {"max_waiting": self._max_waiting, "delay": self._delay}
+        return functools.partial(Calibrator, snapshot=self.snapshot(), **settings), ()
 
     def _restore(self, snapshot: Mapping[str, Any]) -> None:
         allowed = candidates(self._rule)
@@ -236,6 +246,17 @@ class Calibrator:
             self._state.reserve(before + max(count, before))
             self._free += range(before, self._state.tickets_used)
             self._kernel_state = self._state.kernel_state
+
+    def _watch_queue(self) -> None:
+        left, before, self._left = len(self._unnamed), self._left, len(self._unnamed)
+        self._undrained = self._undrained + (left >= before) if left >= self._delay else 0
+        if self._undrained == _UNDRAINED_LABELS and left >= before:
+            warnings.warn(
+                f"each label is being matched with the prediction made {left} before the latest. If labels do come "
+                f"that late, pass delay={left + 1} to Calibrator. If not, a prediction got no label: give ids, "
+                "call update(None) for it, or use peek() to only look",
+                stacklevel=3,
+            )
 
     def _release(self, ticket: int) -> None:
         self._free.append(ticket)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,13 @@ from numpy.typing import ArrayLike
 
 from driftband.errors import UserError
 from driftband.operators.calibration.classes import class_name
-from driftband.operators.calibration.scores import Prediction, Shape, candidates, shape_problem
+from driftband.operators.calibration.scores import Prediction, Shape, candidates, needs, shape_problem
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.settings.loading import parse_settings
 from driftband.schemas.times import BAD_TIME, TimeRule
 
 _TIMES = TimeRule(InputSettings())
-_FIELDS = {
-    Shape.RESIDUAL: {"value"},
-    Shape.SCALED: {"value", "scale"},
-    Shape.BAND: {"value", "lower", "upper"},
-    Shape.CLASSES: {"probs"},
-}
 
 
 def rule(settings: dict[str, Any]) -> Rule:
@@ -45,7 +38,7 @@ def shape_for(rule: Rule, settled: Shape | None, given: Mapping[str, Any]) -> Sh
     present = {name for name, field in given.items() if field is not None}
     allowed = candidates(rule) if settled is None else [settled]
     for shape in reversed(allowed):
-        if _FIELDS[shape] <= present:
+        if needs(shape, rule.sides) <= present:
             return shape
     raise UserError(shape_problem(-1 - allowed[0]))
 
@@ -68,10 +61,14 @@ def _refuse(problem: str, rows: Any, index: Any = None) -> None:
 
 
 def _check(found: list[Any], index: Any = None, wanted: Any = True) -> None:
+    """Also puts a crossed band in order, since quantile models do cross."""
     _, lower, upper, scale, weight = found
     _refuse("`scale` must be above zero", (scale <= 0) & wanted, index)
     _refuse("`weight` must not be below zero", (weight < 0) & wanted, index)
-    _refuse("`lower` must not be above `upper`", (lower > upper) & wanted, index)
+    if (crossed := lower > upper) is True:
+        found[1:3] = upper, lower
+    elif crossed is not False and crossed.any():
+        found[1:3] = (np.broadcast_to(side, len(crossed)) for side in np.where(crossed, (upper, lower), (lower, upper)))
 
 
 def number(name: str, given: Any) -> float:
@@ -81,6 +78,10 @@ def number(name: str, given: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         pass
     raise UserError(f"`{name}` must be one finite number")
+
+
+def is_missing(label: Any) -> bool:
+    return label is None or (isinstance(label, float | np.floating) and math.isnan(label))
 
 
 def fields(given: Mapping[str, Any]) -> list[float]:
@@ -128,8 +129,10 @@ def times(name: str, given: Any, index: Any = None) -> np.ndarray:
         found = np.atleast_1d(np.asarray(given, "datetime64[ns]")).view(np.int64)
     elif (raw := np.atleast_1d(given)).dtype.kind in "iuf":
         found = _TIMES.from_numbers(raw.astype(np.float64 if raw.dtype.kind == "f" else np.int64))
+    elif all(isinstance(each, str) for each in raw.tolist()):
+        found = _TIMES.from_text(raw.tolist())
     else:
-        found = np.array([_TIMES.one(each.isoformat() if isinstance(each, date) else each) for each in raw.tolist()])
+        found = np.array([_TIMES.one(each) for each in raw.tolist()])
     _refuse(f"`{name}` must be a time", found <= BAD_TIME if np.ndim(given) else found[0] <= BAD_TIME, index)
     return found
 

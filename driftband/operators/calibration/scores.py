@@ -18,9 +18,16 @@ class Shape(IntEnum):
     SCALED = 1
     BAND = 2
     CLASSES = 3
+    SCALED_BAND = 4
 
 
-_NEEDS = ("a numeric `value`", "`value` and `scale`", "`value`, `lower` and `upper`", "`probs`")
+_NEEDS = {  # least preferred first
+    Shape.RESIDUAL: ("value",),
+    Shape.SCALED: ("value", "scale"),
+    Shape.BAND: ("value", "lower", "upper"),
+    Shape.SCALED_BAND: ("value", "lower", "upper", "scale"),
+    Shape.CLASSES: ("probs",),
+}
 TOO_MANY_FEATURES = -1 - len(Shape)
 SIDES = ("both", "symmetric", "upper", "lower")
 BOTH, SYMMETRIC, UPPER, LOWER = range(4)
@@ -33,19 +40,21 @@ _ROUNDING = 4 * sys.float_info.epsilon
 def candidates(rule: Rule) -> list[Shape]:
     """The shapes that a rule allows, least preferred first."""
     if rule.score != "auto":
-        return [Shape[rule.score.upper()]]
-    return [shape for shape in Shape if rule.risk.loss == "miss" or rule.risk.on_classes == (shape == Shape.CLASSES)]
+        return [Shape[rule.score.upper().replace("-", "_")]]
+    return [shape for shape in _NEEDS if rule.risk.loss == "miss" or rule.risk.on_classes == (shape == Shape.CLASSES)]
 
 
-def _allows(events: Events, shape: Shape) -> np.ndarray | None:
-    if shape == Shape.CLASSES:
-        return None if events.probs is None else events.probs.given()
-    extra = {Shape.RESIDUAL: (), Shape.SCALED: (events.scale,), Shape.BAND: (events.lower, events.upper)}
-    allowed = ~np.isnan(events.value)
-    for column in extra[shape]:
-        if column is None:
+def needs(shape: Shape, sides: str) -> set[str]:
+    """A prediction's fields. A bound on one side needs only that side of the model's band."""
+    return set(_NEEDS[shape]) - {"upper": {"lower"}, "lower": {"upper"}}.get(sides, set())
+
+
+def _allows(events: Events, fields: set[str]) -> np.ndarray | None:
+    allowed = np.ones(len(events), bool)
+    for name in fields:
+        if (column := getattr(events, name)) is None:
             return None
-        allowed &= ~np.isnan(column)
+        allowed &= column.given() if name == "probs" else ~np.isnan(column)
     return allowed
 
 
@@ -54,7 +63,7 @@ def shapes(events: Events, rule: Rule) -> np.ndarray:
     allowed = candidates(rule)
     chosen = np.full(len(events), -1 - allowed[0], np.int8)
     for shape in allowed:
-        if (rows := _allows(events, shape)) is not None:
+        if (rows := _allows(events, needs(shape, rule.sides))) is not None:
             chosen[rows] = shape
     if events.features is not None and (most := rule.method.features_read):
         chosen[[len(numbers or ()) > most for numbers in events.features.tolist()]] = TOO_MANY_FEATURES
@@ -64,7 +73,10 @@ def shapes(events: Events, rule: Rule) -> np.ndarray:
 def shape_problem(shape: int) -> str:
     if shape == TOO_MANY_FEATURES:
         return "features: Input should have no more numbers than method.features"
-    return f"the `{Shape(-1 - shape).name.lower()}` score needs a prediction with {_NEEDS[-1 - shape]}"
+    wanted = Shape(-1 - shape)
+    *first, last = (f"`{name}`" for name in _NEEDS[wanted])
+    fields = f"{', '.join(first)} and {last}" if first else "a numeric " * (wanted == Shape.RESIDUAL) + last
+    return f"the `{wanted.name.lower().replace('_', '-')}` score needs a prediction with {fields}"
 
 
 class Scoring(NamedTuple):
@@ -116,9 +128,15 @@ class Prediction(NamedTuple):
 @inlined
 def frame(scoring: Scoring, prediction: Prediction) -> tuple[float, float, float]:
     """The points from which the lower and upper radius reach out, and the length of a radius of 1."""
-    if scoring.shape == Shape.BAND.value:
-        return prediction.lower, prediction.upper, 1.0
-    return (prediction.value, prediction.value, prediction.scale if scoring.shape == Shape.SCALED.value else 1.0)
+    value, lower, upper, scale, _ = prediction
+    if scoring.shape != Shape.BAND.value and scoring.shape != Shape.SCALED_BAND.value:
+        return value, value, scale if scoring.shape == Shape.SCALED.value else 1.0
+    # A one-sided band is mirrored about the forecast, for the methods that use its width.
+    if math.isnan(lower):
+        lower = min(upper, max(value - (upper - value), -_MOST))
+    if math.isnan(upper):
+        upper = max(lower, min(value + (value - lower), _MOST))
+    return lower, upper, scale if scoring.shape == Shape.SCALED_BAND.value else 1.0
 
 
 @inlined
@@ -139,7 +157,8 @@ def scores_of(scoring: Scoring, prediction: Prediction, label: float) -> tuple[f
 
 @inlined
 def half_width(scoring: Scoring, prediction: Prediction) -> float:
-    return clipped(prediction.upper / 2 - prediction.lower / 2) if scoring.shape == Shape.BAND.value else 0.0
+    low, high, scale = frame(scoring, prediction)
+    return clipped((high / 2 - low / 2) / scale) if high > low else 0.0
 
 
 @inlined

@@ -164,10 +164,11 @@ class JointSettings(Section):
 
 class Rule(Section):
     level: Level | Levels = Field(0.9, description="The share of labels to cover, or a list of shares.")
-    score: Literal["auto", "residual", "scaled", "band", "classes"] = Field(
+    score: Literal["auto", "residual", "scaled", "band", "scaled-band", "classes"] = Field(
         "auto",
         description="What is calibrated. `auto` takes the first that a prediction allows: `classes` from "
-        "`probs`, `band` from `lower` and `upper`, `scaled` from `scale`, else `residual`.",
+        "`probs`, `band` from `lower` and `upper`, `scaled` from `scale`, `scaled-band` from all three, "
+        "else `residual`.",
     )
     sides: Literal["both", "symmetric", "upper", "lower"] = Field(
         "both", description="A radius for each side, one radius for the two, or a bound on one side only."
