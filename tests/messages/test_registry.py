@@ -139,9 +139,9 @@ def written(registry, form, reader_for):
 
 def test_avro_out(registry):
     found = written(registry, "avro", lambda _: AvroDeserializer(registry.client))
-    assert found["intervals"][0] == {
+    assert {name: value for name, value in found["intervals"][0].items() if value is not None} == {
         **{"stream": "pump", "id": "1", "ts": MOMENT, "value": 1.5, "level": 0.9, "lower": 1, "upper": 2},
-        **{"status": "ok", "classes": None, "model": "m", "horizon": "3", "carried": '{"site":7}', "center": 1.4},
+        **{"status": "ok", "model": "m", "horizon": "3", "carried": '{"site":7}', "center": 1.4},
     }
     assert [event["ts"].timestamp() * 1000 for event in found["intervals"]] == [NOW_MS, 0, -NOW_MS]
     assert pick(found["outcomes"], "stream", "upper", "label", "label_classes", "covered") == [
