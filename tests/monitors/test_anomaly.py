@@ -59,7 +59,8 @@ def test_the_message_gives_the_reading_and_what_was_usual():
 def test_a_dead_reading_pages_each_time_and_stays_open_until_it_recovers(value, modelled):
     readings = noise(14_000)
     readings[2_000:4_500] = readings[11_000:13_500] = value
-    alerts = run(readings, modelled)
+    # The intervals may really cover too little for a while after a recovery.
+    alerts = run(readings, modelled, alerts={"kinds": ["anomaly", "drift"]})
     assert [at(page) // 100 for page in pages(anomalies(alerts))] == [20, 110]
     assert {at(alert) // 200 for alert in alerts if alert.state == "resolved"} == {4_500 // 200, 13_500 // 200}
 

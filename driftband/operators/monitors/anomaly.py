@@ -134,7 +134,8 @@ def _note_spike(watch: Any, usual: Any, change: float) -> bool:
         return False
     widths = highest(usual, CHANGE) - lowest(usual, CHANGE), highest(usual, READING) - lowest(usual, READING)
     sharp = usual.seen >= OPENING and abs(change) > min(widths)
-    watch.sharp_change = change if sharp else 0.0
+    # Only the larger kind has an echo, or noise that has merely doubled would keep pausing the drift test.
+    watch.sharp_change = change if sharp and abs(change) > widths[0] else 0.0
     return sharp
 
 
