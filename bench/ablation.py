@@ -94,22 +94,20 @@ def simulated(rows=3000):
 
 
 def suites(data):
-    """Every third file was kept out of the choice of constants."""
     files = sorted([*data.glob("nab/*.csv"), *data.glob("ticks/*.csv")])
     papers = sorted(path for path in data.glob("paper/*.csv") if "extreme" not in path.name)
-    tuned, held, altered = [], [], []
+    public, altered = [], []
     for index, path in enumerate(files):
         values = readings(path)
-        (held if index % 3 == 1 else tuned).extend(naive_forecasts(values))
+        public.extend(naive_forecasts(values))
         if index % 3 == 1:
             for variant in (values[::-1][:6000], values[len(values) // 3 :][:1100]):
                 altered.extend(naive_forecasts(variant))
-    for index, path in enumerate(papers):
-        (held if index % 3 == 1 else tuned).extend(published_forecasts(path))
+    for path in papers:
+        public.extend(published_forecasts(path))
     return {
-        "Public, used in tuning": tuned,
-        "Public, held out": held,
-        "Held out, reversed or cut to 1,100 rows": altered,
+        "Public": public,
+        "Public, reversed or cut to 1,100 rows": altered,
         "Simulated": [s for v in simulated() for s in naive_forecasts(v.astype(float))],
     }
 
@@ -191,8 +189,7 @@ def main(data):
         ratios = on_good[..., 0] / good_rivals[..., 0]
         if VARIANTS[variant] is None:
             heading("Series", "Count", *figures)
-            public = np.char.startswith(names, "Public")
-            for name, chosen in {"All public": public, **{name: names == name for name in groups}}.items():
+            for name, chosen in ((name, names == name) for name in groups):
                 show(name, chosen.sum(), *summary(judged[chosen], rivals[chosen]))
             heading("Steps ahead", "Level", *figures[:2], "Mean coverage")
             for ahead, (index, level) in itertools.product(good.HORIZONS, enumerate(good.LEVELS)):

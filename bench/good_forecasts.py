@@ -53,7 +53,7 @@ def suite(data):
             yield Series(values, rows[name].to_numpy(), ahead, rows["date"].to_numpy())
         for path in sorted(data.glob("returns/*.csv")):
             prices = pl.read_csv(path, schema={"ts": pl.Datetime, "price": pl.Float64})
-            rows = prices.with_columns(100 * pl.col("price").log().diff(ahead)).slice(max(HORIZONS), ROWS)
+            rows = prices.with_columns(pl.col("price").log().diff(ahead) * 100).slice(max(HORIZONS), ROWS)
             yield Series(np.zeros(ROWS), rows["price"].to_numpy(), ahead, rows["ts"].to_numpy())
 
 

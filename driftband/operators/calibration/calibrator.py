@@ -187,7 +187,8 @@ class Calibrator:
         in_flight, made = max(1, min(delay, rows)), slice(rows - np.count_nonzero(begun), None)
         self._add_tickets(in_flight - len(self._free))
         bands = Bands.blank(rows, levels)
-        arguments = tuple(column[made] for column in (*columns, seconds)), context[made], known[made]
+        # Copies are all of one type, so the kernel is compiled once whichever fields are given.
+        arguments = tuple(column[made].copy() for column in (*columns, seconds)), context[made], known[made]
         out = tuple(column[made] for column in bands)
         single.run(self._kernel_state, np.array(self._free[-in_flight:]), *arguments, out, self._tally)
         return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
