@@ -110,8 +110,10 @@ class Forecaster:
         self._recent = grown(self._recent, self._used)
         slots = slots[is_reading].astype(np.int64)
         ids, version = events.id.hashes().view(np.int64), versions(events)
-        # An id that comes again with a new time is a new reading. Rings stored in format 2 hold ids alone.
-        keys = (np.stack([ids ^ np.where(version, version, events.ts), ids], 1) * events.id_given[:, None])[is_reading]
+        # An id that comes again with a new time is a new reading. Format 2 stored ids alone, hence the odd mask.
+        keys = (np.stack([ids ^ (2 * np.where(version, version, events.ts) + 1), ids], 1) * events.id_given[:, None])[
+            is_reading
+        ]
         found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
         find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
         repeated[is_reading] = found
