@@ -1,5 +1,7 @@
 """`replay` works on threads, and its files must not show it."""
 
+import hashlib
+
 import numpy as np
 import polars as pl
 
@@ -15,6 +17,8 @@ def test_two_runs_write_the_same_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BLOCK_ROWS", 500)
     for run in "ab":
         replay.replay([read_table(path, Settings(), 1)], Settings(), tmp_path / run)
-        written.append({file.name: file.read_bytes() for file in (tmp_path / run).iterdir()})
+        # The report also holds the time at which it was made.
+        files = [file for file in (tmp_path / run).iterdir() if file.name != "report.html"]
+        written.append({file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files})
     assert written[0] == written[1]
-    assert written[0]["intervals.jsonl"].count(b"\n") == 20_000
+    assert (tmp_path / "a/intervals.jsonl").read_bytes().count(b"\n") == 20_000

@@ -34,6 +34,7 @@ _WILD = 10.0  # times the largest usual reading: a reading so large that repeats
 _WILD_EVIDENCE = 4.0  # a reading that is merely far gives 1
 _REPORTED_FOR = 1_000  # readings for which a brief excursion may be repeated without another warning
 _FALSE_STARTS = 2  # then stray readings are taken to be the stream's nature
+_DAY_NS, _LONGEST_FIRST_DAY = 86_400e9, 2_048  # readings; a fast stream is not left unwatched for a whole day
 _STEP_LEAD = 3.5  # how many times further than the slow mean the fast one has moved, soon after a step
 
 ANOMALY = np.dtype(
@@ -173,7 +174,7 @@ def _judge(watch: Any, usual: Any, reading: float, change: float, ts: int, rules
         tail = int(reading > high)
     elif not judged:
         tail = -1
-    elif watch.wanders and usual.seen < YOUNG and watch.alarm == QUIET and not _has_jumped(usual):
+    elif watch.wanders and _is_young(watch, usual) and watch.alarm == QUIET and not _has_jumped(usual):
         tail = -1  # a young stream has not shown how far it goes by degrees
     if watch.alarm == QUIET:
         if watch.may_return and _has_returned(watch, usual, reading, change, tail):
@@ -204,6 +205,12 @@ def _judge(watch: Any, usual: Any, reading: float, change: float, ts: int, rules
         lasted = float(watch.timing.latest[1]) - float(watch.since)
         if lasted >= rules.settle_ns and watch.odd_at == watch.readings:
             accept(watch, usual, rules)
+
+
+@part
+def _is_young(watch: Any, usual: Any) -> bool:
+    """Half of a daily cycle looks like a level, and the other half like a fault."""
+    return usual.seen < YOUNG or (watch.readings < _LONGEST_FIRST_DAY and watch.readings * watch.timing.gap < _DAY_NS)
 
 
 @part
