@@ -4,23 +4,25 @@ import contextlib
 import json
 import subprocess
 import sys
+import time
 import uuid
 
 import numpy as np
 from confluent_kafka import Producer
 
 from driftband.cli import main
-from tests.observe.samples import START_MS, Receiver, eventually, get
+from tests.observe.samples import Receiver, eventually, get
 
 STREAMS = [f"pump-{number}" for number in range(24)]
 
 
 def send_a_breakdown(kafka, name):
     producer, rng = Producer({"bootstrap.servers": kafka}), np.random.default_rng(0)
+    start_ms = time.time_ns() // 1_000_000 - 660_000  # a breakdown long ago would page nobody
     for step in range(660):
         for stream in STREAMS:
             for side, late, value in (("predictions", 0, 0), ("labels", 500, rng.normal(0, 1 if step < 600 else 30))):
-                event = {"id": step, "ts": START_MS + 1_000 * step + late, "value": value}
+                event = {"id": step, "ts": start_ms + 1_000 * step + late, "value": value}
                 producer.produce(f"{name}.{side}", json.dumps(event), stream)
     assert producer.flush(60) == 0
 
@@ -48,7 +50,7 @@ def test_a_breakdown_pages_once_and_can_be_looked_at_and_outlives_a_restart(kafk
     with Receiver() as receiver:
         roles = ("predictions", "labels", "intervals", "outcomes", "alerts", "rejects")
         config.write_text(
-            f'name = "{name}"\nkafka.brokers = "{kafka}"\nstate.dir = "{tmp_path}/state"\n'
+            f'name = "{name}"\nkafka.brokers = "{kafka}"\n'
             f'notify = {{webhook = "{receiver.url}", severity = "page", group_wait = "2s"}}\n'
             + "".join(f'topics.{role} = "{name}.{role}"\n' for role in roles)
         )
