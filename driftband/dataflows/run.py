@@ -107,10 +107,13 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
     peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
 
     def engine() -> None:
+        thresholds = gc.get_threshold()
+        gc.set_threshold(*_GC_THRESHOLDS)
         try:
             cli_main(flow, epoch_interval=_EPOCH, **peers)
         except BaseException as panic:
             panics.append(panic)
+        gc.set_threshold(*thresholds)
 
     (thread := threading.Thread(target=engine, name="dataflow", daemon=True)).start()
     wall = time.time()
@@ -151,7 +154,6 @@ def run(
 ) -> StreamProcessor | None:
     """Run until `retry.stop_requested` is set, and return this process's streams."""
     faulthandler.enable(file=2)
-    gc.set_threshold(*_GC_THRESHOLDS)
     kafka, count, own_host = Connection(settings, retry), len(cluster.hosts), cluster.hosts[cluster.process]
     with Service(settings, cluster.process, cluster.hosts, _Incidents(kafka), HistoryTopic(kafka)) as service:
         retry.on_wait = service.on_wait

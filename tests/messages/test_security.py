@@ -73,7 +73,8 @@ def grant_documented_rights(pipeline):
     resources["Topics `NAME.journal`, `NAME.control`, `NAME.snapshots`"] = internal
     resources["Transactional ids `NAME.0`, `NAME.1`, ..."] = [(ResourceType.TRANSACTIONAL_ID, f"{pipeline.name}.0")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
-    resources["Topic `NAME.history`"] = [(ResourceType.TOPIC, f"{pipeline.name}.history")]
+    for role in ("history", "commands"):
+        resources[f"Topic `NAME.{role}`"] = [(ResourceType.TOPIC, f"{pipeline.name}.{role}")]
     bindings = [
         AclBinding(
             *resource,
@@ -107,7 +108,8 @@ def test_a_password_over_tls(mechanism, secure, tmp_path, monkeypatch, capfd):
     pipeline = pipeline_on(secure, tmp_path, SCRAM_SETTINGS.replace("SCRAM-SHA-512", mechanism))
     monkeypatch.setenv("DRIFTBAND_KAFKA__CLIENT__SASL_PASSWORD", "wrong-donkey")
     assert pipeline.command("run", "--until-caught-up") == 2
-    (line,) = capfd.readouterr().err.splitlines()
+    # The tests' own clients log under the default id, and may outlive their brokers.
+    (line,) = [line for line in capfd.readouterr().err.splitlines() if "|rdkafka#" not in line]
     assert "Authentication failed" in line and "kafka.client" in line and "wrong-donkey" not in line
 
     monkeypatch.setenv("DRIFTBAND_KAFKA__CLIENT__SASL_PASSWORD", PASSWORD)
