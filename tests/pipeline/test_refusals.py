@@ -151,10 +151,10 @@ def test_what_a_restart_after_a_crash_needs_is_gone(rig, role, words):
     assert len(published) == 1_320 or role == "journal"
 
 
-def test_output_that_a_topic_refuses_is_published_once_the_settings_are_mended(rig):
-    rig.create("strict", 1, **{"message.timestamp.before.max.ms": "0"})
+def test_output_that_cannot_be_written_is_published_once_the_settings_are_mended(rig):
     rig.send(traffic(0, 50))
-    assert f"cannot write to {rig.name}.strict" in rig.refusal("--set", f"topics.outcomes={rig.name}.strict", status=1)
+    assert "registry.url" in rig.refusal("--set", "output.format=avro")
+    assert rig.messages(f"{rig.name}.journal", committed=False)
     rig.catch_up()
     rig.assert_equals_replay()
 
