@@ -2,12 +2,16 @@
 
 import numpy as np
 
+# Between these sizes an array grows fourfold: copying it is dear, and pages take no memory until they are written.
+_BOLD_BYTES = 2**22, 2**28
+
 
 def grown(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
     """Return `array` if it has `rows` rows, else a longer copy whose new rows hold `fill`."""
     if rows <= len(array):
         return array
-    longer = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    bold = fill == 0 and array.dtype != object and _BOLD_BYTES[0] < array.nbytes < _BOLD_BYTES[1]
+    longer = np.zeros((max(rows, len(array) * 4 if bold else len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     # Untouched zero pages take no memory.
     if fill != 0:
