@@ -14,7 +14,7 @@ from driftband.dataflows.inbox import Inbox
 from driftband.dataflows.kafka.commands import CommandReader
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.reader import Chunk, InputLost
-from driftband.dataflows.kafka.topics import Layout
+from driftband.dataflows.kafka.topics import Layout, offsets_of
 from driftband.dataflows.kafka.writer import Writer
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.source import Source
@@ -186,7 +186,7 @@ class Process:
         if ended:
             self._store(worker, final=True)
             self._commands.close()
-            self._source.close([(t, *at) for t, p in worker.positions.items() for at in enumerate(p.offsets)])
+            self._source.close(offsets_of(worker.positions))
         elif self._bounded and watermark == FOREVER:
             self._stopping = self._stopping or Stop.DONE
 

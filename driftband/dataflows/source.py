@@ -9,6 +9,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.journal import Offsets, Tail
 from driftband.dataflows.kafka.reader import Chunk, Partition, TopicReader
+from driftband.dataflows.kafka.topics import offsets_of
 from driftband.dataflows.startup import Plan
 from driftband.formats.decoding import Decoder
 from driftband.operators.processor import Routing
@@ -39,7 +40,7 @@ class Source:
     def __init__(self, kafka: Connection, plan: Plan, process: int) -> None:
         sides, self._workers = kafka.settings.input_sides(), plan.workers
         self._routing = Routing.of(kafka.settings)
-        everyones = [(topic, n, at) for topic in sides for n, at in enumerate(plan.positions[topic].offsets)]
+        everyones = offsets_of({topic: plan.positions[topic] for topic in sides})
         own = [
             Partition(t, n, at, plan.ends[t][n] if plan.ends else None)
             for t, n, at in everyones[process :: plan.workers]

@@ -12,7 +12,7 @@ from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.control import WORKERS, Claim, Manifest, make_claim, read_manifests, records
 from driftband.dataflows.kafka.journal import read_entries
 from driftband.dataflows.kafka.snapshots import Snapshots, load
-from driftband.dataflows.kafka.topics import Position, moved
+from driftband.dataflows.kafka.topics import Position, moved, offsets_of
 from driftband.dataflows.kafka.writer import Writer
 from driftband.dataflows.upgrade import OldState, find_old_state
 from driftband.dataflows.warm_start import load_calibration
@@ -88,8 +88,7 @@ def _recoveries(kafka: Connection, manifests: list[Manifest]) -> list[Recovery]:
 def _furthest(recoveries: list[Recovery]) -> Positions:
     positions = recoveries[0].manifest.positions
     for manifest, entries, _ in recoveries:
-        stored = [(topic, *at) for topic, position in manifest.positions.items() for at in enumerate(position.offsets)]
-        positions = moved(positions, [*stored, *(offset for entry in entries for offset in entry.offsets)])
+        positions = moved(positions, [*offsets_of(manifest.positions), *(at for e in entries for at in e.offsets)])
     return positions
 
 

@@ -19,7 +19,7 @@ from driftband.dataflows.kafka.output import Output
 from driftband.dataflows.kafka.ranges import Ranges
 from driftband.dataflows.kafka.reader import Chunk
 from driftband.dataflows.kafka.snapshots import Snapshots, load
-from driftband.dataflows.kafka.topics import Position, moved
+from driftband.dataflows.kafka.topics import Position, moved, offsets_of
 from driftband.dataflows.kafka.writer import Writer
 from driftband.errors import UserError
 from driftband.formats.stored import FORMAT, DamagedState
@@ -68,10 +68,7 @@ class Worker:
         self.positions, self._entry = self.manifest.positions, self.manifest.entry
         reached = moved(self.positions, [offset for entry in entries for offset in entry.offsets])
         gap = [
-            (topic, number, offset)
-            for topic, position in positions.items()
-            for number, offset in enumerate(position.offsets)
-            if offset > reached[topic].offsets[number]
+            (topic, number, at) for topic, number, at in offsets_of(positions) if at > reached[topic].offsets[number]
         ]
         changed = settings is not None and settings.output_settings() != self.manifest.settings
         if entries or gap or not changed:

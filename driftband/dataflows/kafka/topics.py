@@ -38,6 +38,11 @@ class Position(NamedTuple):
     offsets: list[int]  # the next of each partition
 
 
+def offsets_of(positions: Mapping[str, Position]) -> list[tuple[str, int, int]]:
+    """Each topic, partition and offset."""
+    return [(topic, *at) for topic, position in positions.items() for at in enumerate(position.offsets)]
+
+
 def moved(positions: dict[str, Position], offsets: Iterable[tuple[str, int, int]]) -> dict[str, Position]:
     """A copy that has got at least as far as each topic, partition and offset."""
     copy = {topic: Position(position.id, list(position.offsets)) for topic, position in positions.items()}
