@@ -33,6 +33,13 @@ def expand(values, slots=None, **keys):
     return forecaster.expand(readings(values), slots)[0]
 
 
+def restarted(old, chosen, streams=1):
+    new, slots = Forecaster(chosen), np.arange(streams)
+    new.open(slots)
+    new.restore(slots, old.snapshot(slots))
+    return new
+
+
 def forecasts(values, slots=None, **keys):
     events = expand(values, slots, **keys)
     return events.value[~events.is_label].reshape(len(values), -1)
@@ -61,7 +68,7 @@ def test_batches_and_restarts_change_nothing(model, horizon):
     forecaster.open(np.arange(3))
     for rows in np.split(np.arange(300), np.sort(random.integers(0, 300, 20))):
         parts.append(forecaster.expand(readings(values).take(rows), slots[rows])[0])
-        forecaster = Forecaster(chosen, forecaster.snapshot())
+        forecaster = restarted(forecaster, chosen, 3)
     whole = expand(values, slots, **model, horizon=horizon)
     np.testing.assert_equal(
         *({n: np.asarray(c) for n, c in e.columns().items()} for e in (Events.concat(parts), whole))
@@ -131,10 +138,11 @@ def test_a_reopened_slot_starts_afresh():
 
 
 def test_state_of_another_model_is_refused_by_name():
-    stored = Forecaster(settings(model="ar")).snapshot()
+    old = Forecaster(settings(model="ar"))
+    old.open(np.arange(1))
     with pytest.raises(UserError, match=r"forecast\.order is 5"):
-        Forecaster(settings(model="ar", order=5), stored)
-    Forecaster(settings(model="ar", memory=50), stored)
+        restarted(old, settings(model="ar", order=5))
+    restarted(old, settings(model="ar", memory=50))
 
 
 def test_the_seasonal_model_needs_its_season():
@@ -151,7 +159,7 @@ def test_a_reading_sent_again_is_paired_as_before_and_not_learnt(cuts):
     forecaster.open(np.arange(1))
     for rows in np.split(np.arange(8), cuts):
         parts.append(forecaster.expand(events.take(rows), rows * 0)[0])
-        forecaster = Forecaster(settings(), forecaster.snapshot())
+        forecaster = restarted(forecaster, settings())
     made = Events.concat(parts)
     assert made.pair[made.is_label].tolist() == [1, 2, 2, 3, 4, 1, 5, 2]
     assert made.value[~made.is_label].tolist() == [1, 2, 3, 4, 5]

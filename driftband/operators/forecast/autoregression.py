@@ -9,7 +9,7 @@ import numpy as np
 from driftband.jit import part
 
 MEAN, FEATURES = 0, 1
-RIDGE = 1e-3
+RIDGE = 1e-3  # a share of the Gram matrix's diagonal, which keeps collinear features from blowing up the fit
 
 
 def size(order: int) -> int:

@@ -7,8 +7,7 @@ import numpy as np
 
 from driftband.errors import UserError
 from driftband.operators.arrays import grown, with_fields
-from driftband.operators.forecast.kernel import STREAM, Model, advance
-from driftband.operators.forecast.repeats import REMEMBERED, find_repeats
+from driftband.operators.forecast.kernel import REMEMBERED, STREAM, Model, advance, find_repeats
 from driftband.operators.join.joiner import versions
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import NO_TIME, objects
@@ -24,9 +23,7 @@ class Forecaster:
     horizon in time, predictions get a `target_ts` and are left to the join by time.
     """
 
-    def __init__(
-        self, settings: ForecastSettings, snapshot: dict[str, Any] | None = None, ahead: timedelta = timedelta(0)
-    ) -> None:
+    def __init__(self, settings: ForecastSettings, ahead: timedelta = timedelta(0)) -> None:
         horizons = settings.horizons(ahead)
         self._model = Model.of(settings)
         self._in_time = isinstance(horizons[0], timedelta)
@@ -41,9 +38,6 @@ class Forecaster:
         self._fits = np.zeros((0, self._model.size))
         self._recent = np.zeros((0, 1 + REMEMBERED), np.int64)  # grows only once readings have ids
         self._used = 0
-        if snapshot is not None:
-            self.open(slots := np.arange(len(snapshot["fits"])))
-            self.restore(slots, snapshot)
 
     def open(self, slots: np.ndarray) -> None:
         """These slots start afresh."""
@@ -111,16 +105,13 @@ class Forecaster:
         slots = slots[is_reading].astype(np.int64)
         ids, version = events.id.hashes().view(np.int64), versions(events)
         # An id that comes again with a new time is a new reading. Format 2 stored ids alone, hence the odd mask.
-        keys = (np.stack([ids ^ (2 * np.where(version, version, events.ts) + 1), ids], 1) * events.id_given[:, None])[
-            is_reading
-        ]
+        keys = np.stack([ids ^ (2 * np.where(version, version, events.ts) + 1), ids], 1) * events.id_given[:, None]
         found, repeated = np.zeros(len(slots), np.uint64), np.zeros(len(events), np.uint64)
-        find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys, found)
+        find_repeats(self._recent, self._streams["readings"][slots].astype(np.int64), slots, keys[is_reading], found)
         repeated[is_reading] = found
         return repeated
 
-    def snapshot(self, slots: np.ndarray | None = None) -> dict[str, Any]:
-        slots = np.arange(self._used) if slots is None else slots
+    def snapshot(self, slots: np.ndarray) -> dict[str, Any]:
         recent = grown(self._recent, self._used)[slots] if len(self._recent) else None
         return {
             "settings": dict(self._fixed),
