@@ -14,7 +14,6 @@ from driftband.operators.join.state import (
     NONE,
     PREDICTIONS,
     QUEUE,
-    READINGS,
     RECORD,
     STREAM,
     TOTALS,
@@ -116,7 +115,7 @@ class Join:
             records, tickets = self._records.peek(count), self.tickets.peek(count)
             self._make_room(count)
             verdict = np.empty(count, np.int32)
-            rest = Rows(*(column[start:] for column in rows))
+            rest = Rows(*(column[start:] for column in rows)) if start else rows
             done = matching.match(self.state, self._changes, self._limits, rest, records, tickets, verdict)
             run = slice(start, start + done)
             records, tickets = self._records.take(done), self.tickets.take(done)
@@ -159,12 +158,10 @@ class Join:
             self.state.totals[total][0, 0] += count
 
     def totals(self) -> Totals:
-        totals, counts = self.state.totals[0], dict[str, int]()
-        ended = self.ended()
-        for index, (side, read) in enumerate(zip(("predictions", "labels"), totals["read"].tolist(), strict=True)):
-            fates = {f"{side}_{fate}": ended[fate][index] for fate in _FATES}
-            counts |= {side: read, f"{side}_waiting": read - sum(fates.values()), **fates}
-        return Totals(**counts)
+        counts: list[int] = []
+        for read, matched, *others in zip(self.state.totals["read"][0].tolist(), *self.ended().values(), strict=True):
+            counts += read, matched, read - matched - sum(others), *others
+        return Totals(*counts)
 
     def ended(self) -> dict[str, list[int]]:
         """By fate, the predictions and the labels that wait no more. Those that do are counted with their streams."""
@@ -207,10 +204,8 @@ class Join:
         state = self.state
         state.streams[streams] = stored["streams"]
         state.records.put(members, records)
-        state.records["stream"][members], state.records["ticket"][members[waiting]] = (
-            streams[records["stream"]],
-            tickets,
-        )
+        state.records["stream"][members] = streams[records["stream"]]
+        state.records["ticket"][members[waiting]] = tickets
         insert(state, members, members[np.argsort(records["serial"], kind="stable")])
         state.totals["streams"] += _count_started(stored["streams"])
         state.totals["read"] += np.bincount(records["is_label"][~records["matched"]], minlength=2)
@@ -265,13 +260,13 @@ class Join:
         predictions, labels, readings, settled = totals["held"].tolist()
         limit = self._limits.max_waiting
         if predictions + labels > limit:
-            discard_all(state, self._changes, shedding.to_shed(state, PREDICTIONS, limit), SHED)
+            discard_all(state, self._changes, shedding.to_shed(state, limit), SHED)
         limit = matching.memory_limit.py_func(self._limits, int(totals["streams"]))
         if readings + settled > limit:
-            discard_all(state, self._changes, shedding.to_forget(state, READINGS, limit), SHED)
+            discard_all(state, self._changes, shedding.to_forget(state, limit), SHED)
 
     def _close_changes(self) -> np.ndarray:
-        """Free what the changes lists, and return its drops."""
+        """Free the tickets and records that were let go, and return the drops."""
         changes = self._changes
         _, drops, tickets, records = changes.counts[0].item()
         self.tickets.release(changes.tickets[:tickets])

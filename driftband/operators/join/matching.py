@@ -41,7 +41,7 @@ DUPLICATE, REJECTED, _REUSED = -1, -2, -3
 # The variant of a label that repeats an id at a later time. It is a correction, and so a duplicate, unless a prediction
 # with that id is made anew: then it is that prediction's label, which came first.
 _SPARE, _UNUSED = -1, -2
-_REMEMBERED_A_STREAM = 32
+_REMEMBERED_A_STREAM = 32  # records that wait no more, within the limits for all streams
 
 
 class Limits(NamedTuple):
@@ -283,10 +283,8 @@ def match(
         prefetch(state.records, state.buckets[bucket_of(state.buckets, _key(state, rows, near))])
         prefetch(state.records, records[near])
         verdicts[row] = _admit(state, changes, limits, rows, row, np.int64(records[row]), np.int64(tickets[row]))
-        waiting, remembered = (
-            totals.held[PREDICTIONS] + totals.held[LABELS],
-            totals.held[READINGS] + totals.held[SETTLED],
-        )
+        waiting = totals.held[PREDICTIONS] + totals.held[LABELS]
+        remembered = totals.held[READINGS] + totals.held[SETTLED]
         if waiting > limits.max_waiting or remembered > memory_limit(limits, totals.streams):
             return row + 1
     return len(verdicts)

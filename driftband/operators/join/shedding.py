@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from driftband.operators.join.state import JoinState, oldest
+from driftband.operators.join.state import PREDICTIONS, READINGS, JoinState, oldest
 
-_ESTABLISHED = 2  # pairs
+_ESTABLISHED = 2  # pairs, after which a stream counts as having joined before
 
 
 def _surplus(lengths: np.ndarray, streams: np.ndarray, room: int) -> np.ndarray:
@@ -49,17 +49,17 @@ def all_members(state: JoinState, streams: np.ndarray) -> np.ndarray:
     return members(state, streams.repeat(state.queues.shape[1]), names, state.queues["length"][streams].ravel())
 
 
-def to_forget(state: JoinState, first_queue: int, limit: int) -> np.ndarray:
-    """The oldest records of the longest queues."""
-    return members(state, *_overfull(state, first_queue, limit))
+def to_forget(state: JoinState, limit: int) -> np.ndarray:
+    """The oldest records of the longest queues of those that wait no more."""
+    return members(state, *_overfull(state, READINGS, limit))
 
 
-def to_shed(state: JoinState, first_queue: int, limit: int) -> np.ndarray:
-    """Thin the longest queues so that a record's chance of staying falls as one over its age.
+def to_shed(state: JoinState, limit: int) -> np.ndarray:
+    """Thin the longest queues of waiting records, so that a record's chance of staying falls as one over its age.
 
     Dropping the oldest would lose every pair once labels are later than the queue is long.
     """
-    streams, names, surplus = _overfull(state, first_queue, limit)
+    streams, names, surplus = _overfull(state, PREDICTIONS, limit)
     lengths = state.queues["length"][streams, names]
     found = members(state, streams, names, lengths)
     records = state.records[found]
