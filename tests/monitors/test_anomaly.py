@@ -59,10 +59,29 @@ def test_the_message_gives_the_reading_and_what_was_usual():
 def test_a_dead_reading_pages_each_time_and_stays_open_until_it_recovers(value, modelled):
     readings = noise(14_000)
     readings[2_000:4_500] = readings[11_000:13_500] = value
-    # The intervals may really cover too little for a while after a recovery.
-    alerts = run(readings, modelled, alerts={"kinds": ["anomaly", "drift"]})
+    alerts = run(readings, modelled)
     assert [at(page) // 100 for page in pages(anomalies(alerts))] == [20, 110]
     assert {at(alert) // 200 for alert in alerts if alert.state == "resolved"} == {4_500 // 200, 13_500 // 200}
+
+
+def test_a_mended_sensor_raises_no_coverage_page_while_its_intervals_recover():
+    predictions = np.tile(80 + 10 * np.sin(np.arange(6_000) * np.pi / 720)[:, None], 8)
+    readings = predictions + noise(predictions.shape) - 80
+    readings[AT:4_500] = 0
+    alerts = processor(True).process(events("abcdefgh", minutes(6_000), readings, predictions)).alerts
+    assert [page.kind for page in pages(alerts) if at(page) >= 4_500 or page.kind == "anomaly"] == ["anomaly"] * 8
+
+
+def test_a_device_that_repeats_its_last_message_time_and_all_pages_until_it_recovers():
+    rows = np.r_[:AT, np.full(500, AT), AT + 500 : AT + 600]
+    assert story(alerts_of(noise(3_000)[rows], times=minutes(3_000)[rows])) == [
+        ("anomaly", "stuck", severity, state) for state in ("firing", "resolved") for severity in ("warning", "page")
+    ]
+
+
+def test_readings_that_always_come_many_times_are_not_stuck():
+    rows = np.arange(400).repeat(np.random.default_rng(0).integers(50, 150, 400))
+    assert not anomalies(alerts_of(noise(400)[rows], times=minutes(400)[rows]))
 
 
 @pytest.mark.parametrize("value", [0.0, -9_999.0])

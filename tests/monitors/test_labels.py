@@ -111,9 +111,7 @@ def test_a_backlog_and_a_restart_are_not_silence():
     replay(monitor, steady(0, 100), Clock(START + DAY, False))
     assert not tick(monitor, range(86_400, 90_000, 10), live=False)
     assert not tick(monitor, range(90_000, 90_010))
-    monitor = restarted(
-        monitor,
-    )
+    monitor = restarted(monitor)
     assert not tick(monitor, [200_000], resumed=True)
     (alert,) = tick(monitor, range(200_001, 200_100))
     assert position(alert) == 200_021

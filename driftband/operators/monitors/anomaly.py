@@ -15,18 +15,19 @@ from driftband.jit import part
 from driftband.operators.monitors import extremes
 from driftband.operators.monitors.budget import PAGE, QUIET, WARNING, page_evidence
 from driftband.operators.monitors.extremes import BLOCK, CHANGE, FAST, OPENING, READING, SLOW, highest, lowest
-from driftband.operators.monitors.habit import RECURRENCE, YOUNG, is_habit, is_unproven
-from driftband.operators.monitors.stuck import LEAST_RUN, RUNS, judge_run, learn_run
-from driftband.operators.monitors.timing import TIMING, is_uneven, note_time
+from driftband.operators.monitors.habit import PERIODS_KEPT, RECURRENCE, YOUNG, is_habit, is_unproven
+from driftband.operators.monitors.stuck import LEAST_RUN, MARGIN, RUNS, judge_run, learn_run
+from driftband.operators.monitors.timing import DAY_NS, TIMING, is_uneven, note_time
+from driftband.schemas.limits import MAX_NUMBER
 
 CAUSES = ("spike", "step", "ramp", "stuck")
 SPIKE, STEP, RAMP, STUCK = range(4)
-# A reading's *standing*, which the tests of its series are told: nothing special; the same as the last few; soon after
-# a lone spike; late, or soon after a late one; the first of a machine's other state; stuck or wild.
+# A reading's quality *flag*, which the tests of its series are told: nothing special; the same as the last few; soon
+# after a lone spike; late, or soon after a late one; the first of a machine's other state; stuck or wild.
 ORDINARY, RESTING, ECHO, DISORDERED, SWITCHED, DEAD = range(6)
 RESTLESS = 8  # added to any of them: the level wanders and the readings come unevenly, as trades do
 
-_RESTING_RUN = 8
+_RESTING_RUN = 8  # equal readings
 # A stream with fewer changes, or a longer mean run, is a setpoint, which may be set to anything.
 _LEAST_CHANGES, _LONGEST_MEAN_RUN = 16, 100
 _FAR = 4.0  # times the range in which a steady stream's level has wandered
@@ -34,7 +35,7 @@ _WILD = 10.0  # times the largest usual reading: a reading so large that repeats
 _WILD_EVIDENCE = 4.0  # a reading that is merely far gives 1
 _REPORTED_FOR = 1_000  # readings for which a brief excursion may be repeated without another warning
 _FALSE_STARTS = 2  # then stray readings are taken to be the stream's nature
-_DAY_NS, _LONGEST_FIRST_DAY = 86_400e9, 2_048  # readings; a fast stream is not left unwatched for a whole day
+_LONGEST_FIRST_DAY = 2_048  # readings; a fast stream is not left unwatched for a whole day
 _STEP_LEAD = 3.5  # how many times further than the slow mean the fast one has moved, soon after a step
 
 ANOMALY = np.dtype(
@@ -42,6 +43,8 @@ ANOMALY = np.dtype(
         ("readings", "i8"),
         ("varied", "i8"),  # readings since it had made enough changes
         ("last", "f8"),
+        ("repeats", "i8"),  # of the last reading, time and all
+        ("most_repeats", "i8"),
         ("timing", TIMING),
         ("wanders", "?"),
         ("sharp_change", "f8"),  # the last change, if it was far larger than usual
@@ -81,16 +84,21 @@ ANOMALY = np.dtype(
 
 @part
 def watch_reading(watch: Any, usual: Any, reading: float, ts: int, rules: Any) -> int:
-    reading = min(max(reading, -1e100), 1e100)  # so that squares stay finite
+    reading = min(max(reading, -MAX_NUMBER), MAX_NUMBER)  # so that squares stay finite
     if watch.readings == 0:
         extremes.start(usual, reading)
         watch.last, watch.runs.since = reading, ts
-    elif ts == watch.timing.last and reading == watch.last:
-        # One reading given for each of several models or horizons, or one trade in several parts.
-        return _standing(watch)
-    late, paused = note_time(watch.timing, ts, watch.readings + 1)
-    if late:
-        return DISORDERED
+    if watch.readings and ts == watch.timing.last and reading == watch.last:
+        watch.repeats, paused = watch.repeats + 1, False
+        if not _is_frozen(watch):
+            return _flag(watch)
+    else:
+        if watch.stuck == QUIET:
+            watch.most_repeats = max(watch.most_repeats, watch.repeats)
+        watch.repeats = 0
+        late, paused = note_time(watch.timing, ts, watch.readings + 1)
+        if late:
+            return DISORDERED
     watch.readings += 1
     runs, change = watch.runs, reading - watch.last
     # Over a pause, or while a dead sensor was replaced, anything may have moved.
@@ -104,7 +112,17 @@ def watch_reading(watch: Any, usual: Any, reading: float, ts: int, rules: Any) -
         watch.stuck = judge_run(runs, reading, rules.warning, _page_evidence(watch, rules))
     if not watch.acknowledged:
         _judge(watch, usual, reading, math.nan if paused else change, ts, rules)
-    return _standing(watch)
+    return _flag(watch)
+
+
+@part
+def _is_frozen(watch: Any) -> bool:
+    """Whether a device keeps sending its last message, so that each repeat counts as a reading.
+
+    Fewer repeats are one reading given for each of several models or horizons, or one trade in several parts.
+    """
+    unusual = watch.repeats >= max(LEAST_RUN, MARGIN * watch.most_repeats)
+    return unusual and watch.readings >= OPENING and not is_uneven(watch.timing)
 
 
 @part
@@ -114,7 +132,7 @@ def _has_lasted(watch: Any, ts: int, rules: Any) -> bool:
 
 
 @part
-def _standing(watch: Any) -> int:
+def _flag(watch: Any) -> int:
     if watch.acknowledged or (watch.alarm != QUIET and (watch.stuck != QUIET or watch.wild)):
         return DEAD
     if watch.readings == watch.switched_at:
@@ -210,7 +228,7 @@ def _judge(watch: Any, usual: Any, reading: float, change: float, ts: int, rules
 @part
 def _is_young(watch: Any, usual: Any) -> bool:
     """Half of a daily cycle looks like a level, and the other half like a fault."""
-    return usual.seen < YOUNG or (watch.readings < _LONGEST_FIRST_DAY and watch.readings * watch.timing.gap < _DAY_NS)
+    return usual.seen < YOUNG or (watch.readings < _LONGEST_FIRST_DAY and watch.readings * watch.timing.gap < DAY_NS)
 
 
 @part
@@ -306,8 +324,7 @@ def _recover(watch: Any, usual: Any, rules: Any) -> None:
     else:
         habit = is_habit(watch.past_spike, watch.since, watch.began_at, watch.odd_at + 1) and not watch.wild
     if habit:
-        # Long enough for a daily habit to skip a weekend.
-        watch.kept_for = min(4 * (watch.past if watch.odd > 1 else watch.past_spike).period, 2**34)
+        watch.kept_for = min(PERIODS_KEPT * (watch.past if watch.odd > 1 else watch.past_spike).period, 2**34)
     for side in range(2):
         if usual.block[side] > usual.limits[side] and (habit or not usual.allowed_for[side]):
             watch.known[side] = usual.block[side] if habit else -math.inf

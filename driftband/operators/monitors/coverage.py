@@ -1,8 +1,8 @@
 """The coverage test of one level of one series, or of the model's own band: two CUSUMs on the loss.
 
-Each bets that the odds of a miss have risen above the tolerated odds, one slightly and one sharply. The bets
-stay valid for any loss between 0 and 1. An incident starts with a debt of misses, and ends when labels that
-miss less often than is tolerated have paid it off: far below where it fires, so it does not flap.
+Each tests whether the odds of a miss have risen above the tolerated odds, one slightly and one sharply. Both stay
+valid for any loss between 0 and 1. An incident starts with a debt of misses, and ends when labels that miss less
+often than is tolerated have paid it off: far below where it fires, so it does not flap.
 """
 
 import math
@@ -13,11 +13,11 @@ import numpy as np
 from driftband.jit import part
 from driftband.operators.monitors.budget import PAGE, QUIET, page_evidence, severity
 
-_STAKES = (math.log(1.4), math.log(4.0))
+_LOG_ODDS = (math.log(1.4), math.log(4.0))  # of a miss, over the tolerated odds
 # A slight shortfall takes long to prove, and as long to disprove.
 _DEBTS = (40.0, 10.0)
 
-TARGET = np.dtype([("tolerated", "f8"), ("fees", "f8", 2)])
+TARGET = np.dtype([("tolerated", "f8"), ("log_normalizers", "f8", 2)])
 COVERAGE = np.dtype(
     [
         ("evidence", "f4", 2),
@@ -34,11 +34,11 @@ COVERAGE = np.dtype(
 
 
 def targets(levels: list[float], tolerance: float) -> np.ndarray:
-    """For each level, the loss that is tolerated, and the price that makes each bet fair at that loss."""
+    """For each level, the loss that is tolerated, and what gives each likelihood ratio a mean of 1 at that loss."""
     promised = 1 - np.array(levels)
     found = np.zeros(len(levels), TARGET)
     found["tolerated"] = np.minimum(promised * (1 + tolerance), (1 + promised) / 2)
-    found["fees"] = np.log1p(found["tolerated"][:, None] * np.expm1(_STAKES))
+    found["log_normalizers"] = np.log1p(found["tolerated"][:, None] * np.expm1(_LOG_ODDS))
     return found
 
 
@@ -49,7 +49,7 @@ def watch_coverage(watch: Any, target: Any, loss: float, dependence: float, ts: 
         watch.since[test] = ts + going * (watch.since[test] - ts)
         watch.run[test] = going * watch.run[test] + 1
         watch.losses[test] = going * watch.losses[test] + loss
-        ratio = _STAKES[test] * loss - target.fees[test]
+        ratio = _LOG_ODDS[test] * loss - target.log_normalizers[test]
         watch.evidence[test] = max(watch.evidence[test] + ratio / dependence, 0.0)
     if watch.alarm != QUIET:
         watch.debt = min(watch.debt + (loss - target.tolerated) / math.sqrt(dependence), _DEBTS[watch.cause])

@@ -16,7 +16,9 @@ from driftband.jit import part
 from driftband.operators.monitors import reference
 from driftband.operators.monitors.anomaly import ECHO, RESTING, SWITCHED
 from driftband.operators.monitors.budget import PAGE, QUIET, WARNING, page_evidence, severity
-from driftband.operators.monitors.habit import RECURRENCE, is_habit, is_unproven
+from driftband.operators.monitors.habit import PERIODS_KEPT, RECURRENCE, is_habit, is_unproven
+from driftband.operators.monitors.timing import HOUR_NS
+from driftband.schemas.limits import MAX_NUMBER
 
 # The changes that the tests are best at, in standard deviations of the score.
 _GROWTH, _SHIFT = 2.1, 1.5
@@ -27,11 +29,13 @@ _SUSPECT = 4.0  # evidence at which learning pauses
 # Dependence explains less of an error, the more bins it lies beyond the usual ones.
 _MOST_DEPENDENCE = np.array([np.inf, 16.0, 4.0, 1.5, 1.0])
 SHIFT_SHARE = 0.77  # of the errors' size: a shift that large explains most of their squares
+# An incident ends once squared scores, whose usual mean is 1, have run below the first by the second in all.
 _CALM_POWER, _CALM_NEEDED = 1.4, 25.0
-_HOUR_NS = 3_600_000_000_000
+_SLIGHT_GROWTH, _SLIGHT_SHIFT = 1.5, 0.6  # times the usual size: no person would care
+_SAME_SIZE, _STEADY = 1.2, 1.5  # factors within which a size is the usual one, and that of the stretch before
 _LEAST_MOVING = 64  # labels, fewer than which do not show a machine at work
-_TIES_MEMORY, _TIED = 256, 0.02
-_RETURN_LABELS = 64
+_TIES_MEMORY, _TIED = 256, 0.02  # labels, and the share of ties at which errors count as discrete
+_RETURN_LABELS = 64  # in each look at whether settled errors are back
 _HABIT_REACH = 4.0  # times the size of errors: hardly any is larger
 _BEYOND_VOLATILITY = 100.0  # times the usual size; a price's errors grow thirtyfold after an ordinary close
 
@@ -66,6 +70,7 @@ DRIFT = np.dtype(
         ("last_error", "f8"),
         ("last_distance", "f8"),
         ("ties", "f4"),  # the share of errors that are as large as the one before, zeros apart
+        ("recovery", "i4"),  # labels for which `coverage` still stands still, after a dead reading
         ("stretch_labels", "f8"),
         ("stretch_squares", "f8"),
         ("stretch_size", "f8"),
@@ -76,6 +81,12 @@ DRIFT = np.dtype(
 )
 DAYS_NEEDED = 3  # two more are counted, to last through a weekend
 _ALIKE = math.log(2)
+_DAILY_FADING = 0.15  # in log size; a seventh a day carries a weekday's size across the weekend
+_LEAST_IN_HOUR = 4  # labels
+_LOUD_HOUR, _HOUR_REACH = (
+    1.15,
+    2.5,
+)  # an hour this much above the usual size excuses errors up to this much above its own
 _LOG_OFFSET = 1000.0  # keeps a known log size above 0
 
 
@@ -86,23 +97,23 @@ def label_gap(drift: Any) -> float:
 
 
 @part
-def watch_drift(drift: Any, usual: Any, error: float, standing: int, ts: int, rules: Any) -> float:
+def watch_drift(drift: Any, usual: Any, error: float, flag: int, ts: int, rules: Any) -> float:
     """Returns the error's p-value."""
-    error = min(max(error, -1e100), 1e100)  # so that squares stay finite
-    if drift.alarm == QUIET and standing in (ECHO, SWITCHED):
+    error = min(max(error, -MAX_NUMBER), MAX_NUMBER)  # so that squares stay finite
+    if drift.alarm == QUIET and flag in (ECHO, SWITCHED):
         _clear(drift)
-        if standing == SWITCHED:
+        if flag == SWITCHED:
             usual.seen = 0  # each state of a machine has its own errors
     if not reference.is_placed(usual):
-        if standing <= RESTING:
+        if flag <= RESTING:
             reference.open_with(usual, error)
         return math.nan
     step = reference.locate(usual, error)
     p_value = reference.p_value(usual, error, step, rules.one_sided, drift.ties > _TIED)
     # A machine that is off would make its running look like growth.
-    off = standing == RESTING and error == drift.last_error and drift.moving >= _LEAST_MOVING
-    if standing <= RESTING and not (off and drift.alarm == QUIET and _strongest(drift) < _SUSPECT):
-        drift.moving += standing != RESTING
+    off = flag == RESTING and error == drift.last_error and drift.moving >= _LEAST_MOVING
+    if flag <= RESTING and not (off and drift.alarm == QUIET and _strongest(drift) < _SUSPECT):
+        drift.moving += flag != RESTING
         _note_tie(drift, abs(error - usual.center))
         _test(drift, usual, error, step, ts, rules)
     drift.last_error = error
@@ -130,7 +141,7 @@ def _test(drift: Any, usual: Any, error: float, step: int, ts: int, rules: Any) 
         if drift.labels < drift.habit_until and usual.spread < abs(offset) < _HABIT_REACH * drift.habit_size:
             weight = 0.0
             if abs(offset) > max(drift.habit_size, _HABIT_REACH * usual.spread):
-                drift.habit_until = drift.labels + 4 * drift.past.period
+                drift.habit_until = drift.labels + PERIODS_KEPT * drift.past.period
         strongest = _weigh(drift, score, weight, offset, ts)
     if drift.alarm != QUIET and _has_ended(drift, usual, score, offset, ts, rules):
         _end(drift, usual)
@@ -148,7 +159,7 @@ def _watch_for_return(drift: Any, usual: Any, error: float) -> None:
     drift.stretch_labels += 1
     drift.stretch_squares += (error - drift.former_bias) ** 2
     if drift.stretch_labels >= _RETURN_LABELS:
-        if math.sqrt(drift.stretch_squares / drift.stretch_labels) < 1.2 * drift.former_spread:
+        if math.sqrt(drift.stretch_squares / drift.stretch_labels) < _SAME_SIZE * drift.former_spread:
             drift.loud_at, drift.former_spread, usual.seen = drift.labels - _RETURN_LABELS, 0.0, 0
             _note_habit(drift, drift.stretch_size)
         drift.stretch_labels = drift.stretch_squares = 0.0
@@ -158,7 +169,7 @@ def _watch_for_return(drift: Any, usual: Any, error: float) -> None:
 def _note_habit(drift: Any, size: float) -> bool:
     habit = is_habit(drift.past, drift.fired_ts, drift.began_at, drift.loud_at)
     if habit:
-        drift.habit_size, drift.habit_until = size, drift.labels + 4 * drift.past.period
+        drift.habit_size, drift.habit_until = size, drift.labels + PERIODS_KEPT * drift.past.period
     return habit
 
 
@@ -205,7 +216,7 @@ def _judge(drift: Any, usual: Any, evidence: float, ts: int, rules: Any) -> None
     if drift.alarm == QUIET:
         squared_error = size**2 + usual.bias * (usual.bias + 2 * shift)
         improved = squared_error < 0.5 * (usual.spread**2 + usual.bias**2)
-        slight = size < 1.5 * usual.spread and abs(shift) < 0.6 * usual.spread
+        slight = size < _SLIGHT_GROWTH * usual.spread and abs(shift) < _SLIGHT_SHIFT * usual.spread
         started = usual.spread == 0 and drift.moving - run < _LEAST_MOVING and abs(shift) < SHIFT_SHARE * size
         if improved or slight or started or _is_daily(drift, usual, size):
             _clear(drift)
@@ -234,8 +245,8 @@ def _has_ended(drift: Any, usual: Any, score: float, offset: float, ts: int, rul
         return False
     size, before = math.sqrt(drift.stretch_squares / drift.stretch_labels), drift.stretch_size
     drift.stretch_size, drift.stretch_labels, drift.stretch_squares = size, 0.0, 0.0
-    drift.settled = size > 1.2 * usual.spread
-    steady = before / 1.5 <= size <= before * 1.5
+    drift.settled = size > _SAME_SIZE * usual.spread
+    steady = before / _STEADY <= size <= before * _STEADY
     return steady and float(min(ts, drift.last_ts)) - float(drift.fired_ts) >= rules.settle_ns
 
 
@@ -261,13 +272,13 @@ def _clear(drift: Any) -> None:
 
 @part
 def _note_hour(drift: Any, offset: float, ts: int) -> None:
-    hour = ts // _HOUR_NS
+    hour = ts // HOUR_NS
     if hour != drift.hour:
-        if drift.hour_labels >= 4:
+        if drift.hour_labels >= _LEAST_IN_HOUR:
+            # Shrunk by about two standard errors, so that chance makes no hour loud.
             size = math.sqrt(drift.hour_squares / drift.hour_labels) / (1 + 1.5 / math.sqrt(drift.hour_labels))
-            # Fading by a seventh a day carries a weekday's size across the weekend.
             at, log_size = drift.hour % 24, math.log(size) + _LOG_OFFSET
-            faded, days = drift.by_hour[at] - 0.15, drift.days[at]
+            faded, days = drift.by_hour[at] - _DAILY_FADING, drift.days[at]
             days = 1 if log_size > faded + _ALIKE else days + 1 if log_size > faded - _ALIKE else days - 1
             drift.by_hour[at], drift.days[at] = max(faded, log_size), min(max(days, 0), DAYS_NEEDED + 2)
         drift.hour, drift.hour_labels, drift.hour_squares = hour, 0.0, 0.0
@@ -282,4 +293,4 @@ def _is_daily(drift: Any, usual: Any, size: float) -> bool:
     for at in (drift.hour % 24, (drift.hour + 1) % 24):
         if drift.days[at] >= DAYS_NEEDED:
             then = max(then, math.exp(drift.by_hour[at] - _LOG_OFFSET))
-    return then > 1.15 * usual.spread and size < 2.5 * then
+    return then > _LOUD_HOUR * usual.spread and size < _HOUR_REACH * then

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from driftband.jit import part
+from driftband.operators.monitors.timing import HOUR_NS
 
 # The reading; its mean over a few and over many; its change; and its distance from the usual for the hour.
 READING, FAST, SLOW, CHANGE, DAILY = range(5)
@@ -32,7 +33,8 @@ MEMORY = 8_192  # readings
 _EXCESSES, _RANGE_SHARE = 3.0, 1 / 30
 _NOISE_REACH = 4.7  # standard deviations: about once in a million
 _ROUGHNESS_TO_NOISE = math.sqrt(math.pi) / 2  # from the mean size of a change, for normal noise
-_HOUR_NS, _DAYS = 3_600_000_000_000, 7
+_DAYS = 7  # in the mean for each hour
+_STRAY = 8  # times the range of the third peaks
 
 EXTREMES = np.dtype(
     [
@@ -76,7 +78,7 @@ def start(usual: Any, reading: float) -> None:
 
 @part
 def hour_of(ts: int) -> int:
-    return ts // _HOUR_NS % 24
+    return ts // HOUR_NS % 24
 
 
 @part
@@ -203,4 +205,4 @@ def excuse_block(usual: Any, readings: int, learn: bool) -> None:
 def has_stray(usual: Any) -> bool:
     """Whether the highest or lowest reading is so far from the rest that it would blind the limits."""
     others = usual.peaks[0, 2] + usual.peaks[1, 2]
-    return others > 0 and highest(usual, READING) - lowest(usual, READING) > 8 * others
+    return others > 0 and highest(usual, READING) - lowest(usual, READING) > _STRAY * others

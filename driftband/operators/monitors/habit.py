@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from driftband.jit import part
+from driftband.operators.monitors.timing import DAY_NS, HOUR_NS
 
 YOUNG = 512  # labels; a history this short may hold only one phase of a duty cycle
 GROWN = 3 * YOUNG  # a day of minutes; before this, one long incident is enough for a habit
-_HOUR, _DAY = 3_600e9, 86_400e9
+PERIODS_KEPT = 4  # for which a habit is remembered: enough for a daily one to skip a weekend
 _PUNCTUAL = 0.02  # of the period, or of a day if that is shorter
 
 RECURRENCE = np.dtype(
@@ -48,6 +49,8 @@ def is_unproven(past: Any, began_at: int, labels: int) -> bool:
 @part
 def _is_round(gap: float) -> bool:
     """Whether this is whole days, or whole hours that divide a day."""
-    unit = _HOUR if gap < 0.75 * _DAY else _DAY
+    unit = HOUR_NS if gap < 0.75 * DAY_NS else DAY_NS
     period = np.rint(gap / unit) * unit
-    return period > 0 and (unit == _DAY or _DAY % period == 0) and abs(gap - period) < _PUNCTUAL * min(period, _DAY)
+    return (
+        period > 0 and (unit == DAY_NS or DAY_NS % period == 0) and abs(gap - period) < _PUNCTUAL * min(period, DAY_NS)
+    )

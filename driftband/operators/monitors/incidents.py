@@ -77,13 +77,12 @@ class Incidents:
 
     def retire(self, ts: int) -> list[Alert]:
         """Resolve what was open when the settings stopped watching it."""
-        unwatched, self._unwatched = self._unwatched, []
-        return [
-            alert
-            for slot, topic in unwatched
-            if topic in self._open.get(slot, ())
-            for alert in self._resolve(slot, topic, ts, "The settings changed, and this is no longer watched.")
-        ]
+        alerts = []
+        for slot, topic in self._unwatched:
+            if topic in self._open.get(slot, ()):
+                alerts += self._resolve(slot, topic, ts, "The settings changed, and this is no longer watched.")
+        self._unwatched.clear()
+        return alerts
 
     def close(self, slots: list[int], ts: int, why: str) -> list[Alert]:
         return [

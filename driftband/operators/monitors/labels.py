@@ -13,9 +13,10 @@ import numpy as np
 from driftband.jit import kernel, long_kernel, part
 from driftband.operators.arrays import grown, with_fields
 from driftband.operators.monitors import wording
-from driftband.operators.monitors.budget import QUIET, warning_evidence
-from driftband.operators.monitors.incidents import ACKNOWLEDGED, Incidents
+from driftband.operators.monitors.budget import QUIET
+from driftband.operators.monitors.incidents import ACKNOWLEDGED
 from driftband.operators.monitors.matching import FEW_MATCH, MATCHING, judge_silence, note_record
+from driftband.operators.monitors.monitor import Monitor, kernel_rules
 from driftband.operators.monitors.quiet import ActiveTime
 from driftband.operators.monitors.rhythm import RHYTHM
 from driftband.schemas.batches import Clock
@@ -26,30 +27,13 @@ _BACKLOG_NS = 30_000_000_000  # behind for this long, the pipeline is in a backl
 _SWEEP = 0.5  # seconds between looks for silent streams
 _STREAMS_A_ROW = 16  # in a replay, so that looks cost little however many streams there are
 _NO_SLOTS = np.empty(0, np.int64)
-_RULES = np.dtype(
-    [
-        ("warning", "f8"),
-        ("false_pages", "f8"),
-        ("min_silence", "f8"),
-        ("max_silence", "f8"),
-        ("page_silence", "f8"),
-        ("unmatched_labels", "f8"),
-        ("shares", "?"),  # whether the share of labels that match means anything
-        ("clock", "i8"),
-        ("now", "f8"),  # that clock's, copied in before use
-        ("wall", "i8"),  # 0 in a replay
-        ("watched", "i8"),  # streams
-        ("live", "?"),
-    ],
-    align=True,
-)
 _CLOCK = np.dtype([("now", "f8"), ("front", "f8")])  # `front`: in a replay, the latest event time believed
 _REPLAY = np.dtype([("on", "?"), ("slack", "f8"), ("rows", "i8"), ("streams", "i8"), ("due", "?")], align=True)
 
 
 @long_kernel
 def _note(start: int, rows: tuple, state: tuple, all_rules: np.ndarray, replays: np.ndarray) -> int:
-    """Stop at the first row that changes an alarm or makes a silence due, so that the caller can describe it."""
+    """Returns the first row that changes an alarm or makes a silence due."""
     slots, times, active_times, is_label, matched = rows
     streams, rhythms, due, patterns, clocks = state
     replay = replays[0]
@@ -100,30 +84,19 @@ def _sweep(start: int, slots: np.ndarray, state: tuple, all_rules: np.ndarray) -
     return len(slots)
 
 
-class LabelMonitor:
+class LabelMonitor(Monitor):
     def __init__(self, settings: Sequence[AlertSettings], forecast: Sequence[bool], replaying: bool = False) -> None:
         """Both are by pattern. Our own forecasts cannot have the wrong ids, however few labels they match."""
+        super().__init__(lambda slot, kind: kind in settings[self._patterns[slot]].kinds)
         calendars = list(dict.fromkeys([(), *(own.quiet for own in settings)]))
         self._active = [ActiveTime(quiet) for quiet in calendars]
         self._clock_names = ["".join(hours.model_dump_json() for hours in quiet) for quiet in calendars]
         self._clocks, self._replay = np.zeros(len(calendars), _CLOCK), np.zeros(1, _REPLAY)
         self._clocks["front"], self._replay["on"] = -math.inf, replaying
         self._other_clocks: dict[str, float] = {}  # of earlier settings, which stored streams may go by
-        rules = [
-            (
-                warning_evidence(own.false_alarms_per_million),
-                own.false_pages_per_month,
-                own.min_silence.total_seconds(),
-                own.max_silence.total_seconds() if own.max_silence else math.inf,
-                own.page_silence.total_seconds(),
-                math.inf if ours else own.unmatched_labels,
-                not ours,
-                calendars.index(own.quiet),
-                *(0.0, 0, 0, False),
-            )
-            for own, ours in zip(settings, forecast, strict=True)
-        ]
-        self._rules = np.array(rules, _RULES)
+        # `now` is copied from the pattern's `clock` before each use. `wall` is 0 in a replay.
+        self._rules = kernel_rules(settings, forecast=bool, clock=int, now=float, wall=int, live=bool)
+        self._rules["forecast"], self._rules["clock"] = forecast, [calendars.index(own.quiet) for own in settings]
         self._settings = [own.model_dump_json() for own in settings]
         self._used = 0
         self._streams, self._rhythms = np.zeros(0, MATCHING), np.zeros(0, RHYTHM)
@@ -131,11 +104,9 @@ class LabelMonitor:
         self._due, self._patterns = np.zeros(0), np.zeros(0, np.int32)
         self._swept = 0.0
         self._live_at, self._was_live = 0, False  # the last live reading, and whether none has followed
-        self._incidents = Incidents(lambda slot, kind: kind in settings[self._patterns[slot]].kinds)
         self.swept_slots = _NO_SLOTS  # those that the last call changed, beside the ones it was given
 
     def open(self, slots: np.ndarray, patterns: np.ndarray | int = 0) -> None:
-        """These slots start afresh."""
         self._replay["streams"] = self._used = max(self._used, int(slots.max(initial=-1)) + 1)
         self._streams, self._rhythms = grown(self._streams, self._used), grown(self._rhythms, self._used)
         self._due, self._patterns = grown(self._due, self._used, math.inf), grown(self._patterns, self._used)
@@ -159,7 +130,6 @@ class LabelMonitor:
         if len(slots) or clock is not None:
             alerts += self._incidents.retire(int(ts[0]) if clock is None else clock.wall)
         columns = slots, ts, [active(ts) for active in self._active], is_label, matched
-        # One layout and one set of types, so that the kernel is compiled once.
         rows = tuple(map(np.ascontiguousarray, columns, ("i4", "i8", "i8", "?", "?")))
         row = -1
         while (row := _note(row + 1, rows, self._state, self._rules, self._replay)) < len(slots):
@@ -179,13 +149,6 @@ class LabelMonitor:
         self._streams["usual_share"][firing[poor]] = self._streams["poor_time"][firing[poor]] = 0.0
         self._streams["acknowledged"][firing[~poor]], self._streams["alarm"][firing] = True, QUIET
         return self._incidents.close(slots.tolist(), ts, ACKNOWLEDGED)
-
-    def close(self, slots: np.ndarray, ts: int, why: str) -> list[Alert]:
-        self.open(slots)
-        return self._incidents.close(slots.tolist(), ts, why)
-
-    def open_alerts(self) -> list[Alert]:
-        return self._incidents.alerts()
 
     def clock(self) -> list:
         """Watched time without quiet hours comes first, and that of each clock last."""
@@ -232,8 +195,9 @@ class LabelMonitor:
 
     def _follow(self, clock: Clock) -> None:
         if clock.live and not clock.resumed and self._was_live:
-            spans = np.array([active(np.array([self._live_at, clock.wall])) for active in self._active])
-            self._clocks["now"] += np.maximum(spans[:, 1] - spans[:, 0], 0) / 1e9
+            now = self._clocks["now"]
+            for number, active in enumerate(self._active):
+                now[number] += max(active(clock.wall) - active(self._live_at), 0) / 1e9
         self._live_at, self._was_live = clock.wall if clock.live else self._live_at, clock.live
         self._rules["live"], self._rules["wall"] = clock.wall - self._live_at < _BACKLOG_NS, clock.wall
 

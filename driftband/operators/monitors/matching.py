@@ -18,10 +18,11 @@ from driftband.operators.monitors.rhythm import note_match, silence_limit, start
 SILENT, NEVER_JOINED, FEW_MATCH = range(3)
 
 _ROUND = 50  # matches expected in a round
-_LEAST_PREDICTIONS = 10
+_POOR, _RECOVERED = 1 / 3, 2 / 3  # of the usual share
+_SHARE_MEMORY = 8  # rounds
+_LEAST_PREDICTIONS = 10  # unmatched, which show that the model is at work
 _JOIN_WAIT = 5.0  # seconds
-_LONG_PAST = 86_400.0  # seconds, and as many silences as the next
-_SILENCES_PAST = 10
+_LONG_PAST, _SILENCES_PAST = 86_400.0, 10  # a match is long past after both: seconds, and silences that would page
 
 MATCHING = np.dtype(
     [
@@ -90,7 +91,7 @@ def _note_match(stream: Any, rhythm: Any, ts: int, time: float, rules: Any) -> N
     if fresh or (stream.alarm != QUIET and stream.cause != FEW_MATCH):
         stream.alarm = QUIET
         _start_round(stream, rhythm)
-    elif rules.shares and stream.round_labels * (stream.usual_share or 1.0) >= _ROUND:
+    elif not rules.forecast and stream.round_labels * (stream.usual_share or 1.0) >= _ROUND:
         _judge_round(stream, rhythm, ts, rules)
     stream.since, stream.since_watched, stream.acknowledged = ts, rules.now, False
     age = (float(rules.wall) - float(ts)) / 1e9 if rules.wall and not rules.now else 0.0
@@ -111,9 +112,9 @@ def _judge_round(stream: Any, rhythm: Any, ts: int, rules: Any) -> None:
         return
     stream.share = min(stream.round_matches / stream.round_labels, 1.0)
     _start_round(stream, rhythm)
-    if stream.share >= stream.usual_share * (1 / 3 if stream.alarm == QUIET else 2 / 3):
+    if stream.share >= stream.usual_share * (_POOR if stream.alarm == QUIET else _RECOVERED):
         stream.alarm, stream.poor_time, stream.poor_since = QUIET, 0.0, ts
-        stream.usual_share += (stream.share - stream.usual_share) * (1 / 8 if stream.usual_share else 1.0)
+        stream.usual_share += (stream.share - stream.usual_share) / (_SHARE_MEMORY if stream.usual_share else 1)
         return
     # One poor round may be predictions running late; a second confirms it.
     if stream.poor_time > 0:
@@ -135,7 +136,7 @@ def judge_silence(stream: Any, rhythm: Any, rules: Any) -> float:
         return math.inf
     limit, alarm, cause = silence_limit(rhythm, rules.warning, rules), WARNING, SILENT
     plenty = stream.unmatched[0] >= _LEAST_PREDICTIONS and stream.unmatched[1] >= rules.unmatched_labels
-    if rhythm.matches == 0 and plenty:
+    if rhythm.matches == 0 and plenty and not rules.forecast:
         limit, cause = min(_JOIN_WAIT, rules.min_silence), NEVER_JOINED
     if stream.alarm != QUIET:
         if stream.historic and stream.unmatched[0] < _LEAST_PREDICTIONS:
@@ -146,8 +147,8 @@ def judge_silence(stream: Any, rhythm: Any, rules: Any) -> float:
     if stream.silence < limit:
         return stream.since_watched + limit
     # Live, nothing holds back the topic that is ahead, so event time alone may show a silence that is none.
-    patience = min(limit, rules.min_silence)
-    if rules.live and watched < patience:
-        return stream.since_watched + patience
+    least = min(limit, rules.min_silence)
+    if rules.live and watched < least:
+        return stream.since_watched + least
     stream.alarm, stream.cause = alarm, cause
     return rules.now

@@ -2,6 +2,7 @@
 
 import functools
 from datetime import date, datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -42,8 +43,8 @@ class ActiveTime:
     def __init__(self, quiet: tuple[QuietHours, ...]) -> None:
         self._calendar = _calendar(quiet) if quiet else None
 
-    def __call__(self, ts: np.ndarray) -> np.ndarray:
-        """Epoch nanoseconds, less all the quiet time before them."""
+    def __call__(self, ts: Any) -> Any:
+        """Epoch nanoseconds, one or an array, less all the quiet time before them."""
         if self._calendar is None:
             return ts
         starts, lengths, before = self._calendar

@@ -24,15 +24,30 @@ _UNSEEN = 0.15  # errors imagined beyond each end, which makes the bet on a new 
 MEMORY = 4096
 _LEAST = 64  # errors needed before any is judged
 
-SCORE_STEP = 1 / 32
-_RANKS = np.array([NormalDist().cdf((step + 0.5) * SCORE_STEP) for step in range(-127, 127)] + [1.0])
+# A block is a quarter of the errors seen, within these limits, and so many times longer while a change is suspected.
+_SHORTEST_BLOCK, _LONGEST_BLOCK, _SUSPECT_BLOCKS = 17, 128, 8
+# The first distance from the centre, in units. It lies by the anchor, and is odd so that whole multiples of a tick keep
+# away from the edges, where rounding would split them.
+_FIRST_DISTANCE = 207.3
+_HALF_OCTAVE_BIAS = 2 * 127 - 1  # float32's exponent bias in half-octaves, such that one unit begins bin 1
+
+SCORE_STEP, _MOST_STEPS = 1 / 32, 127  # a score is kept as an int8 count of steps
+_RANKS = np.array([NormalDist().cdf((step + 0.5) * SCORE_STEP) for step in range(-_MOST_STEPS, _MOST_STEPS)] + [1.0])
 # The middle of each bin, in units: the edges are 1, 1.5, 2, 3, 4, 6 and so on.
 _MIDDLES = np.array([0.0] + [(1.22, 1.72)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])
 _EDGES = np.array([0.0] + [(1.0, 1.5)[step % 2] * 2 ** (step // 2) for step in range(SIDE)])  # the inner ones
 _LOG_WIDTHS = np.log([2 / 1.5, 1.5])  # of even and of odd bins
 _TAIL_COUNT = 4.0  # errors, fewer than which say little of their share
 
-_COUNT, _POWER, _LAGGED, _SMOOTH_POWER, _SIZE_POWER, _SMOOTH_SIZE_POWER = range(6)
+_MOMENTS = 6
+_COUNT, _POWER, _LAGGED, _SMOOTH_POWER, _SIZE_POWER, _SMOOTH_SIZE_POWER = range(_MOMENTS)
+_MOST_CORRELATION = 0.98
+# Runs are measured over about as many labels as a test will take to fire: the dependence times this, within limits.
+_RUN_TO_DEPENDENCE, _SHORTEST_RUN, _LONGEST_RUN = 4, 8.0, 256.0
+_CLUSTERING_WEIGHT = 4  # spells of large errors have a long tail, so clear signs of them count several times
+# A young histogram is itself uncertain. With this many independent errors, its dependence counts double; its doubt
+# is that excess times the second.
+_YOUTH, _DOUBT = 20, 30
 
 REFERENCE = np.dtype(
     [
@@ -46,13 +61,13 @@ REFERENCE = np.dtype(
         ("smooth_score", "f4"),
         ("smooth_size", "f4"),
         ("mean_size", "f4"),
-        ("block_moments", "f4", 6),
+        ("block_moments", "f4", _MOMENTS),
         ("reach", "i4"),  # the outermost bin of usual errors
         ("scores", "i1", _BINS),
         ("block", "u2", _BINS),
         ("counts", "f4", _BINS),
         ("total", "f4"),
-        ("moments", "f4", 6),
+        ("moments", "f4", _MOMENTS),
         ("bias", "f8"),  # mean and standard deviation of usual errors
         ("spread", "f8"),
         ("opening", "f8", _OPENING),
@@ -78,10 +93,9 @@ def locate(usual: Any, error: float) -> int:
     if distance == 0:
         return 0
     if usual.unit == 0:
-        # The odd factor keeps whole multiples of a tick away from the edges, where rounding would split them.
-        usual.unit = distance / 207.3
+        usual.unit = distance / _FIRST_DISTANCE
     # A float's exponent and first mantissa bit are its half-octave.
-    half_octaves = int(np.float32(distance / usual.unit).view(np.int32) >> 22) - 253
+    half_octaves = int(np.float32(distance / usual.unit).view(np.int32) >> 22) - _HALF_OCTAVE_BIAS
     step = min(max(half_octaves, 0), SIDE)
     return step if error > usual.center else -step
 
@@ -101,7 +115,7 @@ def open_with(usual: Any, error: float) -> None:
         drop_block(usual)
         for index in range(_BINS):
             usual.counts[index] = 0.0
-        for index in range(6):
+        for index in range(_MOMENTS):
             usual.moments[index] = 0.0
         for index in range(_OPENING):
             usual.block[SIDE + locate(usual, usual.opening[index])] += 1
@@ -167,15 +181,15 @@ def p_value(usual: Any, error: float, step: int, one_sided: bool, tied: bool) ->
 @part
 def is_due(usual: Any, suspect: bool) -> bool:
     """Whether the block should join the histogram now."""
-    length = min(max(usual.seen // 4, 17), 128)
-    return usual.block_moments[_COUNT] >= (8 * length if suspect else length)
+    length = min(max(usual.seen // 4, _SHORTEST_BLOCK), _LONGEST_BLOCK)
+    return usual.block_moments[_COUNT] >= (_SUSPECT_BLOCKS * length if suspect else length)
 
 
 @part
 def drop_block(usual: Any) -> None:
     for index in range(_BINS):
         usual.block[index] = 0
-    for index in range(6):
+    for index in range(_MOMENTS):
         usual.block_moments[index] = 0.0
 
 
@@ -188,7 +202,7 @@ def learn_block(usual: Any) -> None:
         count = usual.counts[index] * kept + usual.block[index]
         usual.counts[index] = count if count > 1e-3 else 0.0
         total += count
-    for index in range(6):
+    for index in range(_MOMENTS):
         usual.moments[index] = usual.moments[index] * kept + usual.block_moments[index]
     usual.total = total
     usual.seen += int(usual.block_moments[_COUNT])
@@ -197,7 +211,7 @@ def learn_block(usual: Any) -> None:
     _score_bins(usual, total)
     _measure_dependence(usual)
     shrunk_away = usual.reach == 0 and usual.unit > 0
-    off_center = abs(usual.scores[SIDE]) * SCORE_STEP > 2
+    off_center = abs(usual.scores[SIDE]) * SCORE_STEP > 2  # standard deviations
     if shrunk_away or off_center:
         usual.seen = 0
 
@@ -229,9 +243,9 @@ def _score_bins(usual: Any, total: float) -> None:
         count = usual.counts[index]
         while _RANKS[steps] * (total + 2 * _UNSEEN) < below + count / 2:
             steps += 1
-        usual.scores[index] = steps - 127
+        usual.scores[index] = steps - _MOST_STEPS
         below += count
-        sizes += count * abs(steps - 127)
+        sizes += count * abs(steps - _MOST_STEPS)
         # Rare errors count as the largest usual one, so that one spike does not set the spread.
         middle = _MIDDLES[min(abs(index - SIDE), usual.reach)]
         offsets += count * (middle if index > SIDE else -middle)
@@ -247,24 +261,22 @@ def _measure_dependence(usual: Any) -> None:
     moments = usual.moments
     # The small additions make a constant series read as independent.
     power, size_power = moments[_POWER] + 0.1, moments[_SIZE_POWER] + 0.1
-    correlation = min(abs(moments[_LAGGED]) / power, 0.98)
+    correlation = min(abs(moments[_LAGGED]) / power, _MOST_CORRELATION)
     noise = math.sqrt(1 / (moments[_COUNT] + 1))
     clustering = moments[_SMOOTH_SIZE_POWER] / size_power - 1
+    # Each estimate is lowered by a few times its sampling noise, so that independent errors read as 1.
     dependence = max(
         1.0,
         (1 + correlation) / (1 - correlation) - 2 * noise,
         moments[_SMOOTH_POWER] / power - 4 * noise,
-        # Spells of large errors have a long tail, so clear signs of them count several times.
-        1 + 4 * (clustering - 8 * noise),
+        1 + _CLUSTERING_WEIGHT * (clustering - 8 * noise),
     )
-    # Runs are measured over about as many labels as a test will take to fire.
-    smoothing = 1 / min(max(4 * dependence, 8.0), 256.0)
+    smoothing = 1 / min(max(_RUN_TO_DEPENDENCE * dependence, _SHORTEST_RUN), _LONGEST_RUN)
     narrowing = math.sqrt(smoothing / max(usual.smoothing, smoothing))
     usual.smooth_score *= narrowing
     usual.smooth_size *= narrowing
     usual.smoothing = smoothing
-    # A young histogram is itself uncertain, and more so the more its errors depend on each other.
     repetition = correlation if moments[_LAGGED] > 0 else 0.0
-    youth = 20 / (1 - repetition) / (moments[_COUNT] + 1)
-    usual.doubt = 30 * youth / (1 - repetition)
+    youth = _YOUTH / (1 - repetition) / (moments[_COUNT] + 1)
+    usual.doubt = _DOUBT * youth / (1 - repetition)
     usual.dependence = dependence * (1 + youth)

@@ -15,6 +15,7 @@ _LEAST_GAPS = 4
 _LEAST_SPAN = 1.0  # matches that span less are one burst, and show no rhythm
 _MEMORY = 1000  # gaps
 _MARGIN = 3.0  # times the longest usual gap
+_FADING = 300  # the longest gap shrinks by one part in this many of the time that passes
 _RECURRING = 12.0  # a silence that comes back within this many of its own lengths is part of the rhythm
 
 RHYTHM = np.dtype(
@@ -75,7 +76,7 @@ def _learn(rhythm: Any, gap: float, limit: float) -> None:
     surprise = gap - rhythm.mean
     rhythm.mean += surprise / rhythm.gaps
     rhythm.variance += (surprise * (gap - rhythm.mean) - rhythm.variance) / rhythm.gaps
-    rhythm.longest = max(gap, rhythm.longest - gap / 300)
+    rhythm.longest = max(gap, rhythm.longest - gap / _FADING)
 
 
 @part

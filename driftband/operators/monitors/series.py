@@ -9,37 +9,27 @@ import numpy as np
 from driftband.jit import long_kernel
 from driftband.operators.arrays import grown, with_fields
 from driftband.operators.monitors import wording
-from driftband.operators.monitors.anomaly import DISORDERED, RESTING, RESTLESS
-from driftband.operators.monitors.budget import EXCUSED, QUIET, warning_evidence
+from driftband.operators.monitors.anomaly import DEAD, DISORDERED, RESTING, RESTLESS
+from driftband.operators.monitors.budget import EXCUSED, QUIET
 from driftband.operators.monitors.coverage import COVERAGE, targets, watch_coverage
 from driftband.operators.monitors.drift import DAYS_NEEDED, DRIFT, label_gap, watch_drift
-from driftband.operators.monitors.incidents import ACKNOWLEDGED, Incidents, Name
+from driftband.operators.monitors.incidents import ACKNOWLEDGED, Name
+from driftband.operators.monitors.monitor import Monitor, kernel_rules
 from driftband.operators.monitors.reference import REFERENCE, is_ready
 from driftband.operators.steps import NOT_PUBLISHED, Judged
 from driftband.schemas.batches import Status
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings.alerts import AlertSettings
-from driftband.schemas.settings.base import nanoseconds
 
 _WARMUP = int(Status.WARMUP)
-_UNMEASURED_DEPENDENCE = 8.0
-_RULES = np.dtype(
-    [
-        ("warning", "f8"),
-        ("false_pages", "f8"),
-        ("settle_labels", "f8"),
-        ("settle_ns", "f8"),
-        ("one_sided", "?"),
-        ("watched", "i8"),
-    ],
-    align=True,
-)
+_UNMEASURED_DEPENDENCE = 8.0  # cautious, for a series too young to have shown its own
+_LONGEST_RECOVERY = 256  # labels, by which the default method has unlearnt a dead sensor
 
 
 @long_kernel
 def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules: np.ndarray) -> int:
-    """Stop at the first row that changes an alarm, so that the caller can describe it from the state."""
-    slots, times, errors, losses, statuses, band_covered, delays, labels, standings, p_values = rows
+    """Returns the first row that changes an alarm."""
+    slots, times, errors, losses, statuses, band_covered, delays, labels, flags, p_values = rows
     references, drifts, coverages, last_labels = state
     rules, band = all_rules[0], len(levels) - 1
     for row in range(start, len(slots)):
@@ -49,14 +39,15 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
             rules.watched += 1
             drift.first_ts = drift.last_ts = ts
         drift.labels += 1
-        alarm = drift.alarm
+        alarm, flag, drift.restless = drift.alarm, flags[row] % RESTLESS, flags[row] >= RESTLESS
         # One label that judges several predictions, as in a join by time, is one piece of evidence.
-        standing = max(standings[row] % RESTLESS, DISORDERED * (labels[row] == last_labels[slot]))
-        drift.restless = standings[row] >= RESTLESS
-        last_labels[slot] = labels[row]
+        repeated, last_labels[slot] = labels[row] == last_labels[slot], labels[row]
         if not math.isnan(errors[row]):
-            p_values[row] = watch_drift(drift, usual, errors[row], standing, ts, rules)
+            p_values[row] = watch_drift(drift, usual, errors[row], max(flag, DISORDERED * repeated), ts, rules)
         changed = drift.alarm != alarm
+        # Intervals fitted to a dead sensor miss for a while once it is mended, which is no new fault.
+        telling = flag <= RESTING and drift.recovery == 0
+        drift.recovery = min(drift.recovery + 1, _LONGEST_RECOVERY) if flag == DEAD else max(drift.recovery - 1, 0)
         measured = usual.dependence if is_ready(usual) else _UNMEASURED_DEPENDENCE
         for level in range(band + 1):
             if level == band:
@@ -65,7 +56,7 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
                 counts = statuses[row, level] != _WARMUP and statuses[row, level] != NOT_PUBLISHED
                 # Intervals issued before any of their labels came back tend to miss together.
                 loss, dependence = losses[row, level], max(measured, delays[row])
-            if counts and standings[row] % RESTLESS <= RESTING:
+            if counts and telling:
                 watch = coverages[slot, level]
                 alarm = watch.alarm
                 watch_coverage(watch, levels[level], loss, dependence, ts, label_gap(drift), rules)
@@ -76,31 +67,26 @@ def _watch(start: int, rows: tuple, state: tuple, levels: np.ndarray, all_rules:
     return len(slots)
 
 
-class SeriesMonitors:
+class SeriesMonitors(Monitor):
     def __init__(self, settings: AlertSettings, levels: tuple[float, ...], of_classes: bool = False) -> None:
         """A class's error, unlike a number's, is odd only when it is high."""
         band_level = settings.band_level or min(levels, key=lambda level: abs(level - 0.9))
         self._levels = [*levels, band_level]
         self._topics = [*(f"coverage {level}" for level in levels), f"coverage band {band_level}"]
         self._targets = targets(self._levels, settings.tolerance)
-        warning = warning_evidence(settings.false_alarms_per_million)
-        settle = settings.settle_labels, nanoseconds(settings.settle_time)
-        self._rules = np.array([(warning, settings.false_pages_per_month, *settle, of_classes, 0)], _RULES)
-        self._used = 0
+        self._rules = kernel_rules([settings], one_sided=bool)
+        self._rules["one_sided"] = of_classes
         self._references = np.zeros(0, REFERENCE)
         self._drifts = np.zeros(0, DRIFT)
         self._coverages = np.zeros((0, len(self._topics)), COVERAGE)
         self._last_labels = np.zeros(0, np.int32)  # within one call
         watched = {topic for topic in ["drift", *self._topics] if topic.split()[0] in settings.kinds}
-        self._incidents = Incidents(lambda _, topic: topic in watched)
+        super().__init__(lambda _, topic: topic in watched)
 
     def open(self, slots: np.ndarray) -> None:
-        """These slots start afresh."""
-        self._used = max(self._used, int(slots.max(initial=-1)) + 1)
-        self._references = grown(self._references, self._used)
-        self._drifts = grown(self._drifts, self._used)
-        self._coverages = grown(self._coverages, self._used)
-        self._last_labels = grown(self._last_labels, self._used)
+        size = int(slots.max(initial=-1)) + 1
+        self._references, self._drifts = grown(self._references, size), grown(self._drifts, size)
+        self._coverages, self._last_labels = grown(self._coverages, size), grown(self._last_labels, size)
         self._rules["watched"] -= np.count_nonzero(self._drifts["labels"][slots])
         self._references[slots] = self._drifts[slots] = self._coverages[slots] = 0
 
@@ -109,20 +95,19 @@ class SeriesMonitors:
         slots: np.ndarray,
         ts: np.ndarray,
         labels: np.ndarray,
-        standings: np.ndarray,
+        flags: np.ndarray,
         judged: Judged,
         name_of: Callable[[int], Name],
     ) -> tuple[list[Alert], np.ndarray]:
-        """Take one row for each prediction judged, with its label's time, row in the batch and standing.
+        """Take one row for each prediction judged, with its label's time, row in the batch and flag.
 
         Also returns the p-values.
         """
         p_values, self._last_labels[slots] = np.full(len(slots), math.nan), -1
         alerts = self._incidents.retire(int(ts[0])) if len(ts) else []
         columns = slots, ts, judged.error, judged.loss, judged.status, judged.band_covered, judged.delay
-        # One layout and one set of types, so that the kernel is compiled once.
         kinds = "i4", "i8", "f8", "f8", "i1", "i1", "i4", "i4", "i1", "f8"
-        rows = tuple(map(np.ascontiguousarray, (*columns, labels, standings, p_values), kinds))
+        rows = tuple(map(np.ascontiguousarray, (*columns, labels, flags, p_values), kinds))
         state = self._references, self._drifts, self._coverages, self._last_labels
         row = -1
         while (row := _watch(row + 1, rows, state, self._targets, self._rules)) < len(slots):
@@ -148,13 +133,6 @@ class SeriesMonitors:
         alarms = self._coverages["alarm"]
         alarms[slots] = np.where(alarms[slots] == QUIET, QUIET, EXCUSED)
         return self._incidents.close(slots.tolist(), ts, ACKNOWLEDGED)
-
-    def close(self, slots: np.ndarray, ts: int, why: str) -> list[Alert]:
-        self.open(slots)
-        return self._incidents.close(slots.tolist(), ts, why)
-
-    def open_alerts(self) -> list[Alert]:
-        return self._incidents.alerts()
 
     def snapshot(self, slots: np.ndarray) -> dict:
         return {

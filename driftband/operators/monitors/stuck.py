@@ -14,7 +14,7 @@ from driftband.operators.monitors.budget import PAGE, QUIET, WARNING
 from driftband.operators.monitors.extremes import MEMORY
 
 LEAST_RUN = 16  # readings
-_MARGIN = 4  # times the longest usual run for a warning, and as many again for a page
+MARGIN = 4  # times the longest usual run for a warning, and as many again for a page
 
 RUNS = np.dtype(
     [
@@ -54,12 +54,12 @@ def learn_run(runs: Any, value: float) -> None:
 @part
 def judge_run(runs: Any, value: float, warning: float, page: float) -> int:
     longest = usual_run(runs, value)
-    if runs.length < max(LEAST_RUN, _MARGIN * longest) or not runs.changes:
+    if runs.length < max(LEAST_RUN, MARGIN * longest) or not runs.changes:
         return QUIET
     # The chance of such a run if changes come at random, at a rate known only from those seen. A setpoint,
     # with its few changes, never gives enough.
     evidence = runs.changes * math.log1p(runs.length / runs.readings)
     switched_off = value == 0 and longest >= LEAST_RUN
-    if evidence >= page and runs.length >= _MARGIN * max(LEAST_RUN, _MARGIN * longest) and not switched_off:
+    if evidence >= page and runs.length >= MARGIN * max(LEAST_RUN, MARGIN * longest) and not switched_off:
         return PAGE
     return WARNING if evidence >= warning else QUIET

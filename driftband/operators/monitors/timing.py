@@ -6,6 +6,8 @@ import numpy as np
 
 from driftband.jit import part
 
+HOUR_NS = 3_600_000_000_000
+DAY_NS = 24 * HOUR_NS
 _OUT_OF_STEP = 8.0  # usual gaps: behind by more, a reading is late, and after more it follows a pause
 _CLOCK_WAS_SET = 1_024  # late readings in a row
 _DISORDER_LASTS = 64  # readings, which is more than any autoregression looks back

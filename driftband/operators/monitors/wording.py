@@ -11,14 +11,15 @@ from driftband.operators.monitors.drift import SHIFT_SHARE
 from driftband.operators.monitors.extremes import CHANGE, DAILY, READING
 from driftband.operators.monitors.incidents import Finding
 from driftband.operators.monitors.matching import FEW_MATCH, NEVER_JOINED
+from driftband.schemas.batches import NS_PER_MS, NS_PER_SECOND
 
 _COUNTED_BELOW = 10**15  # nanoseconds; a file without times has row numbers, which are not the first days of 1970
 
 
 def _moment(ts: int) -> str:
     if abs(ts) < _COUNTED_BELOW:
-        return f"ts {ts // 1_000_000}"
-    return datetime.fromtimestamp(ts // 1_000_000_000, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+        return f"ts {ts // NS_PER_MS}"
+    return datetime.fromtimestamp(ts // NS_PER_SECOND, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def _span(seconds: float) -> str:
