@@ -81,6 +81,14 @@ def test_bundles_keep_each_streams_order_in_small_messages(form):
     assert strict(messages["alerts"][0][1])["kind"] == "drift"
 
 
+@pytest.mark.parametrize("role", ["intervals", "outcomes"])
+def test_an_arrow_message_does_not_grow_with_the_batch_that_it_was_cut_from(role):
+    (batch,) = getattr(sample_results(), role)
+    batch.classes = batch.model = batch.horizon = batch.carried = None
+    write = arrow_slices(batch.take(np.zeros(20_000, int)))
+    assert max(len(write(row, row + 1)) for row in (0, 1, 19_999)) < 4_000
+
+
 def test_arrow_outcomes():
     pump, other = (pa.ipc.open_stream(v).read_all() for _, v in encode(sample_results(), "arrow")["outcomes"])
     assert pump.select(["lower", "label", "label_classes", "horizon", "covered"]).to_pylist() == [

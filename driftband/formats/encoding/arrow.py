@@ -32,14 +32,23 @@ _SCHEMAS = {
 _HEADS = {batch: schema.serialize().to_pybytes() for batch, schema in _SCHEMAS.items()}
 
 
+def _nulls(kind: Any, rows: int) -> Any:
+    """The lists of `pa.nulls` have a child as large as the whole column, which would be written with every slice."""
+    nulls = pa.nulls(rows, kind)
+    if not kind.num_fields:
+        return nulls
+    return pa.Array.from_buffers(kind, rows, nulls.buffers()[:2], rows, children=[pa.array([], kind.field(0).type)])
+
+
 def _array(column: Any, field: Any, rows: int) -> Any:
     if column is None:
-        return pa.nulls(rows, field.type)
+        return _nulls(field.type, rows)
     if isinstance(column, Texts) and not field.nullable:
         content, sizes = column.as_utf8()
         offsets = np.append(0, sizes.cumsum()).astype(np.int32)
         return pa.StringArray.from_buffers(rows, pa.py_buffer(offsets), pa.py_buffer(content))
-    return pa.array(np.asarray(column), field.type, ~np.isfinite(column) if column.dtype == float else None)
+    blank = column.dtype == float and not (finite := np.isfinite(column)).all()
+    return pa.array(np.asarray(column), field.type, ~finite if blank else None)
 
 
 def arrow_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
