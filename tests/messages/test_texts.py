@@ -8,10 +8,10 @@ import random
 import numpy as np
 import pytest
 
+from driftband.formats.encoding.json import json_messages, json_objects
 from driftband.schemas.columns import objects
 from driftband.schemas.texts import Shares, Texts, TextTable
 from driftband.schemas.texts.lists import members, runs
-from driftband.schemas.texts.objects import json_objects
 
 LETTERS = 'ab,"\\/[]{}: \0\n\t\x1f\x7fé\u2028😀'
 
@@ -106,13 +106,15 @@ def test_a_shelf_keeps_the_latest_text_of_each_place_in_bounded_room():
 @pytest.mark.parametrize("seed", range(8))
 def test_objects_equal_those_of_the_json_library(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    size = rng.choice([0, 1, 200])
+    size = [0, 1, 300, 300][seed % 4]
     floats = np.frombuffer(numbers.bytes(8 * size)).copy()
     floats[::7] = rng.choice([math.inf, math.nan, -0.0, 5e-324])
     columns = {
         "text": Texts.of(some_texts(rng, size)),
         "float": floats,
         "integer": numbers.integers(-(2**63), 2**63 - 1, size),
+        "constant": Texts.of([rng.choice(['",', "x" * 500])]).repeat(size),
+        "zero": np.where(np.arange(size) == seed, -0.0, 0.0),
         "flag": numbers.random(size) < 0.5,
         "anything": objects(
             rng.choice([text, [text, []], {text: {"a": [10**30]}}, None]) for text in some_texts(rng, size)
@@ -124,6 +126,8 @@ def test_objects_equal_those_of_the_json_library(seed):
     plain["float"] = [number if math.isfinite(number) else None for number in plain["float"]]
     lines = text.tobytes().splitlines(keepends=True)
     assert np.cumsum(list(map(len, lines))).tolist() == ends.tolist()
+    assert json_messages(columns, omitted) == [line[:-1] for line in lines]
+    assert [b'"zero":-0.0' in line for line in lines] == [row == seed for row in range(size)]
     assert list(map(json.loads, lines)) == [
         {name: column[row] for name, column in plain.items() if not (name in omitted and omitted[name][row])}
         for row in range(size)

@@ -1,25 +1,17 @@
 """`Results` to Kafka messages."""
 
-import io
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
-from driftband.formats.encoding.bundles import MAX_BYTES, Slicer, bundle, json_slices
-from driftband.formats.encoding.rows import CACHED_ROWS, Batch, json_rows
+from driftband.formats.encoding.bundles import MAX_BYTES, JsonSlices, Slicer, bundle
+from driftband.formats.encoding.rows import CACHED_ROWS, Batch, json_events
 from driftband.formats.extras import needing
 from driftband.formats.layout import OUTPUTS, json_schemas
 from driftband.schemas.batches import Intervals, Outcomes, Results
 from driftband.schemas.settings import Settings
-
-
-def _json_messages(batch: Batch) -> list[bytes]:
-    text, ends = json_rows(batch, b"")
-    sizes = ends.copy()
-    sizes[1:] -= ends[:-1]
-    return list(map(io.BytesIO(text).read, sizes.tolist()))
 
 
 class _JsonSchemaWriter:
@@ -29,7 +21,7 @@ class _JsonSchemaWriter:
         self.schemas = list(map(json.dumps, json_schemas(model)))
 
     def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
-        return [prefix + message for message in _json_messages(batch)]
+        return [prefix + message for message in json_events(batch)]
 
 
 class Encoder:
@@ -42,7 +34,7 @@ class Encoder:
         self._prefixes: dict[str, bytes] = {}
         form = settings.output.format
         if form == "json-array":
-            self._slicer = json_slices
+            self._slicer = JsonSlices
         elif form == "arrow":
             with needing("arrow"):
                 from driftband.formats.encoding.arrow import arrow_slices
@@ -82,4 +74,4 @@ class Encoder:
     def _values(self, role: str, batch: Batch) -> list[bytes]:
         if self._writers:
             return self._writers[role].write(self._prefixes[role], batch)
-        return _json_messages(batch)
+        return json_events(batch)

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from driftband.formats.encoding.json import json_messages, json_objects
 from driftband.schemas.batches import NS_PER_MS, STATUS_NAMES, Intervals, Outcomes
 from driftband.schemas.columns import given
 from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.texts import Texts
-from driftband.schemas.texts.objects import json_objects
 
 Batch = Intervals | Outcomes | Sequence[Alert] | Sequence[Reject]
 CACHED_ROWS = 2_048  # so many rows, as text, stay in the processor's cache until they are written
@@ -54,12 +54,18 @@ def _labels(batch: Outcomes) -> Texts | np.ndarray:
     return np.where(is_class, batch.label_classes, batch.label) if is_class.any() else batch.label
 
 
+def json_events(batch: Batch) -> list[bytes]:
+    if isinstance(batch, Intervals | Outcomes):
+        return json_messages(*fields(batch))
+    return [notice.__pydantic_serializer__.to_json(notice, exclude_none=True) for notice in batch]
+
+
 def json_rows(batch: Batch, gap: bytes) -> tuple[bytes | memoryview, np.ndarray]:
     """Each event's JSON followed by `gap`, and where each gap ends."""
     if isinstance(batch, Intervals | Outcomes):
         text, ends = json_objects(*fields(batch), gap)
         return text.data, ends
-    rows = [notice.__pydantic_serializer__.to_json(notice, exclude_none=True) + gap for notice in batch]
+    rows = [row + gap for row in json_events(batch)]
     return b"".join(rows), np.cumsum(list(map(len, rows)), dtype=int)
 
 
