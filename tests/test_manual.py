@@ -38,6 +38,13 @@ def test_the_readme_leads_to_intervals_on_a_users_file(tmp_path):
     assert (tmp_path / "out/report.html").exists()
 
 
+def test_the_architecture_page_names_only_paths_that_exist():
+    words = re.findall(r"`([\w./]+)`", (ROOT / "docs/architecture.md").read_text())
+    paths = [word for word in words if "/" in word or word.endswith(".py")]
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / "driftband" / path).exists() and not (ROOT / path).exists()] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
