@@ -1,10 +1,13 @@
 """The user's client settings fit our tuning, and a wait says what it is for."""
 
+import random
+
 import pytest
 
 from driftband.dataflows.kafka import retry
 from driftband.dataflows.kafka.clients import Clients
-from driftband.errors import RegistryUnavailable
+from driftband.dataflows.kafka.topics import GIVING_UP, append
+from driftband.errors import DriftbandError, RegistryUnavailable
 from driftband.schemas.settings import load_settings
 
 
@@ -35,3 +38,14 @@ def test_a_wait_logs_its_cause(monkeypatch):
 
     assert retry.Retry().with_registry(call) == "answer"
     assert logged == ["waiting for the schema registry; nothing is lost meanwhile: HTTP 500 when asked for schema 7"]
+
+
+def test_a_write_outside_a_transaction_arrives_or_says_why_not(rig):
+    rig.create("small", 2, **{"max.message.bytes": "1000"})
+    topic, clients = f"{rig.name}.small", Clients(load_settings(rig.config))
+    append(clients.producer(**GIVING_UP), topic, [("a", b"1"), (None, b"2"), ("a", None)])
+    # The broker refuses the first, and the client the second.
+    for size, waiting in ((10**4, retry.Retry()), (10**7, None)):
+        with pytest.raises(DriftbandError, match=f"cannot write to {topic}: .*too large"):
+            append(clients.producer(**GIVING_UP), topic, [("b", random.Random(0).randbytes(size))], waiting)
+    assert [(m.partition(), m.value()) for m in rig.messages(topic)] == [(0, b"1"), (0, b"2"), (0, None)]

@@ -3,17 +3,17 @@
 import logging
 
 import msgspec
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import TopicPartition
 
-from driftband.dataflows.kafka.clients import Clients, raise_if_lasting
-from driftband.errors import DriftbandError, UserError
+from driftband.dataflows.kafka.clients import CONNECT_SECONDS, Clients, raise_if_lasting
+from driftband.dataflows.kafka.topics import GIVING_UP, append
+from driftband.errors import UserError
 from driftband.schemas.commands import Command
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 100  # so that an entry stays small
-_TIMEOUT_SECONDS = 15
 
 
 def commands_topic(settings: Settings) -> str:
@@ -44,14 +44,10 @@ class CommandReader:
 
 
 def send_command(settings: Settings, command: Command) -> None:
-    clients, topic, reports = Clients(settings), commands_topic(settings), list[KafkaError | None]()
-    if topic not in clients.connect().list_topics(timeout=_TIMEOUT_SECONDS).topics:
+    clients, topic = Clients(settings), commands_topic(settings)
+    if topic not in clients.connect().list_topics(timeout=CONNECT_SECONDS).topics:
         raise UserError(
             f"the topic {topic} does not exist or may not be seen, so no pipeline named {settings.name!r} has run "
             "here; give its --config and --brokers"
         )
-    producer = clients.producer(**{"message.timeout.ms": _TIMEOUT_SECONDS * 1_000})  # type: ignore[arg-type]
-    producer.produce(topic, msgspec.json.encode(command), partition=0, on_delivery=lambda e, _: reports.append(e))
-    producer.flush(2 * _TIMEOUT_SECONDS)
-    if reports != [None]:
-        raise DriftbandError(f"cannot write to {topic}: {reports[0].str() if reports and reports[0] else 'no answer'}")
+    append(clients.producer(**GIVING_UP), topic, [(None, msgspec.json.encode(command))])

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
-from confluent_kafka import KafkaError
 
 from driftband.dataflows.kafka.connection import Connection
-from driftband.dataflows.kafka.topics import Position
+from driftband.dataflows.kafka.topics import Position, append
 from driftband.errors import DriftbandError, UserError
 from driftband.formats.stored import FORMAT, check_format
 
@@ -68,11 +67,7 @@ def records(kafka: Connection, committed: bool, start: int | None = None) -> Ite
 
 def write(kafka: Connection, key: str, value: bytes) -> None:
     """Outside any transaction."""
-    producer, reports = kafka.clients.producer(), list[KafkaError | None]()
-    producer.produce(kafka.control, value, key, partition=0, on_delivery=lambda error, _: reports.append(error))
-    kafka.retry.until(lambda: producer.flush(0.2) == 0 or None)
-    if error := reports[0]:
-        raise DriftbandError(f"cannot write to {kafka.control}: {error.str()}")
+    append(kafka.clients.producer(), kafka.control, [(key, value)], kafka.retry)
 
 
 def _claims(kafka: Connection, start: int | None = None) -> list[Claim]:

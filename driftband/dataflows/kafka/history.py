@@ -1,12 +1,11 @@
 """The history topic, which holds the live view's archive. Results do not depend on it, so it never stops a pipeline."""
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import Producer
 
 from driftband.dataflows.kafka.connection import Connection
-from driftband.errors import DriftbandError
+from driftband.dataflows.kafka.topics import GIVING_UP, append
 
-_TIMEOUT_SECONDS = 20
-_OVERHEAD_BYTES = 256
+_OVERHEAD_BYTES = 256  # of a batch's header and a record's
 # A start reads the whole topic, and Kafka compacts only the segments that it has closed.
 _SEGMENTS = {"segment.bytes": str(2**24), "segment.ms": str(3_600_000)}
 
@@ -28,16 +27,8 @@ class HistoryTopic:
         return {name: value for name, value in latest.items() if value}
 
     def save(self, records: dict[str, bytes | None]) -> None:
-        options = {"message.timeout.ms": _TIMEOUT_SECONDS * 1_000, "batch.size": self.room}
-        if self._producer is None:
-            self._producer = self._kafka.clients.producer([self._topic], **options)
-        reports: list[KafkaError | None] = []
-        try:
-            for name, value in records.items():
-                self._producer.produce(self._topic, value, name, 0, on_delivery=lambda e, _: reports.append(e))
-            self._producer.flush(2 * _TIMEOUT_SECONDS)
-        except KafkaException as failure:
-            reports.append(failure.args[0])
-        if (error := next(filter(None, reports), None)) or len(reports) < len(records):
-            self._producer = None
-            raise DriftbandError(f"cannot write to {self._topic}: {error.str() if error else 'no answer'}")
+        producer, self._producer = self._producer, None  # one that has failed is not used again
+        if producer is None:
+            producer = self._kafka.clients.producer([self._topic], **GIVING_UP | {"batch.size": self.room})
+        append(producer, self._topic, records.items())
+        self._producer = producer

@@ -1,4 +1,4 @@
-"""What the cluster says of its topics: partitions, identities and offsets."""
+"""The cluster's topics: their partitions, identities and offsets, and writing to one outside a transaction."""
 
 import contextlib
 import difflib
@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from driftband.dataflows.kafka.clients import Clients
@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 Offsets = dict[str, list[int]]  # by topic, then partition
 Result = TypeVar("Result")
 _TIMEOUT_SECONDS = 3
+_WRITE_SECONDS = 20
+# For a producer whose caller would rather hear of an outage than wait it out.
+GIVING_UP: dict[str, Any] = {"message.timeout.ms": _WRITE_SECONDS * 1_000}
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 
 
@@ -49,6 +52,27 @@ def moved(positions: dict[str, Position], offsets: Iterable[tuple[str, int, int]
     for topic, number, offset in offsets:
         copy[topic].offsets[number] = max(copy[topic].offsets[number], offset)
     return copy
+
+
+def append(
+    producer: Producer, topic: str, records: Iterable[tuple[str | None, bytes | None]], retry: Retry | None = None
+) -> None:
+    """Write keys and values to the first partition, and return once Kafka has them all.
+
+    With `retry` an outage is waited out. Without, the producer should be `GIVING_UP`.
+    """
+    reports: list[KafkaError | None] = []
+    try:
+        for key, value in records:
+            producer.produce(topic, value, key, partition=0, on_delivery=lambda error, _: reports.append(error))
+        if retry:
+            retry.until(lambda: producer.flush(0.2) == 0 or None)
+        else:
+            producer.flush(2 * _WRITE_SECONDS)  # a message that is on its way outlasts its timeout
+    except KafkaException as failure:
+        reports.append(failure.args[0])
+    if (error := next(filter(None, reports), None)) or len(producer):
+        raise DriftbandError(f"cannot write to {topic}: {error.str() if error else 'no answer'}")
 
 
 def _layout(description: Any) -> Layout:
