@@ -17,12 +17,14 @@ from google.protobuf import message_factory
 
 from driftband.errors import UserError
 from driftband.formats.decoding.avro import avro_loader
-from driftband.formats.decoding.json import stencil_from
+from driftband.formats.decoding.json import layout_from
 from driftband.formats.decoding.keys import key_column
+from driftband.formats.decoding.messages import Messages
 from driftband.formats.decoding.nesting import too_deep
 from driftband.formats.decoding.parser import UnreadableError
 from driftband.formats.decoding.protobuf import protobuf_loader
-from driftband.formats.decoding.scanning import avro, stencil
+from driftband.formats.decoding.scanning import avro
+from driftband.formats.decoding.scanning.stencil import Stencil
 from driftband.formats.decoding.tables import Column
 from driftband.formats.files import read_side, read_table
 from driftband.formats.protoc import describe
@@ -31,7 +33,7 @@ from driftband.schemas.limits import MAX_DEPTH
 from driftband.schemas.settings import parse_settings
 from tests.files.support import gather
 from tests.messages.support import NOW_MS, decoder, ipc
-from tests.messages.test_scanning import FIELDS, ODD, PATHS, PREFIX, RECORD, USUAL, as_messages, assert_same
+from tests.messages.test_scanning import FIELDS, ODD, PATHS, PREFIX, RECORD, USUAL, assert_same
 
 TOKENS = [*ODD, *b'\0 \xff \x80 , : ; " \\ { } [ ] \xc2\xa0 \xff\xff\xff\x7f'.split(b" "), b"\n", b"\r", b"\t", b" "]
 
@@ -67,11 +69,18 @@ def json_scanner(rng):
         return prefix + mutated(b"[%b]" % b" ,".join(records) if in_arrays else records[0], rng, 0.4)
 
     values = [message() for _ in range(100)]
-    if chosen := stencil_from(values[0]):
-        table, unfit = stencil.apply(chosen, as_messages(values), PATHS)
+    paths = rng.sample(PATHS, rng.randint(1, len(PATHS)))
+    if layouts := list(filter(None, (layout_from(value, paths) for value in values[:20]))):
+        stencil = Stencil(layouts[0], paths)
+        for layout in (layout for layout in layouts if layout.shape == stencil.shape):
+            stencil.add(layout)
+        tables, unfit = stencil.apply(Messages.of(values))
         texts = [value[5:] if value[0] == 0 else value for at, value in enumerate(values) if at not in unfit]
         parsed = [json.loads(text.decode()) for text in texts]
-        assert_same(table, [one for many in parsed for one in many] if chosen.in_arrays else parsed, PATHS)
+        records = [one for many in parsed for one in many] if stencil.shape.in_arrays else parsed
+        assert len(tables) == bool(records)
+        for table in tables:
+            assert_same(table, records, paths)
     decoded_whole(decoder(value="a", id="a2"), values)
     nested = "".join(rng.choices('[]{}"\\a', k=9))
     for _ in range(MAX_DEPTH + rng.randrange(-2, 3)):
@@ -86,7 +95,7 @@ def avro_scanner(rng):
     for _ in range(rng.choice([1, 4, 40])):
         fastavro.schemaless_writer(body := io.BytesIO(), schema, {name: FIELDS[name][1](rng) for name in names})
         values.append(PREFIX + mutated(body.getvalue(), rng, 0.5))
-    table, unfit = avro.apply(avro.plan(schema), as_messages(values), paths)
+    table, unfit = avro.apply(avro.plan(schema), Messages.of(values), paths)
     assert sorted([*table.message, *unfit]) == list(range(len(values)))
     assert_same(table, [load(values[at]) for at in table.message], paths)
 

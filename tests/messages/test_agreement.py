@@ -86,10 +86,10 @@ def naive(message, model):
             yield None
 
 
-def in_batches(reader, messages, rng):
+def in_batches(reader, messages, rng, sizes=(1, 7, 150)):
     found, rejects, start = [], [], 0
     while start < len(messages):
-        batch = messages[start : start + rng.choice([1, 7, 150])]
+        batch = messages[start : start + rng.choice(sizes)]
         events, refused = reader.decode(batch, ([b"key"] * len(batch)).copy, np.full(len(batch), NOW_MS).copy)
         events.position = events.position + start
         found += rows(events)
@@ -108,6 +108,17 @@ def test_decoder_agrees_with_the_models(side, model, seed):
     assert found == [row | {"position": at} for at, row in expected if row]
     assert [at for at, _ in rejects] == [at for at, row in expected if not row]
     assert not any("Input is invalid" in reject.reason for _, reject in rejects)
+
+
+@pytest.mark.parametrize("in_arrays", [False, True])
+def test_rare_bad_values_in_a_large_batch_give_what_they_give_in_small_ones(in_arrays):
+    rng, usual = random.Random(0), {"stream": "pump", "id": 7, "ts": NOW_MS, "value": 1.5}
+    records = [usual | {rng.choice(list(usual)): rng.choice(ODD)} if at % 40 == 1 else usual for at in range(2_000)]
+    groups = [records[at : at + 5] for at in range(0, len(records), 5)]
+    messages = [json.dumps(message).encode() for message in (groups if in_arrays else records)]
+    whole = in_batches(decoder(), messages, rng, [len(messages)])
+    assert whole == in_batches(decoder(), messages, rng, [50])
+    assert 20 < len(whole[1]) < 50
 
 
 MAPPINGS = [

@@ -7,12 +7,12 @@ import struct
 from functools import reduce
 
 import fastavro
-import numpy as np
 import pytest
 
 from driftband.formats.decoding.avro import avro_loader
-from driftband.formats.decoding.parser import Messages
-from driftband.formats.decoding.scanning import avro, stencil
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.scanning import avro
+from driftband.formats.decoding.scanning.stencil import Stencil, layout_of
 from driftband.formats.decoding.tables import child
 
 PREFIX = b"\0\0\0\0\1"
@@ -28,10 +28,6 @@ USUAL = [
     lambda rng: repr(rng.gauss(0, 1)).encode(),
     lambda rng: b'"%b"' % "".join(rng.choices("ab é😀,:{", k=rng.randint(1, 9))).encode(),
 ]
-
-
-def as_messages(values):
-    return Messages(values, np.arange(len(values)), np.array(list(map(len, values))))
 
 
 def damaged(message, rng):
@@ -50,6 +46,27 @@ def assert_same(table, records, paths):
         assert list(map(repr, found)) == [repr(reduce(child, path, record)) for record in records]
 
 
+def stencil_of(samples, paths, prefix=b"", in_arrays=False):
+    first, *others = (layout_of(prefix, sample, in_arrays, paths) for sample in samples)
+    stencil = Stencil(first, paths)
+    for layout in others:
+        assert layout.shape == first.shape
+        stencil.add(layout)
+    return stencil
+
+
+@pytest.mark.parametrize("count", [0, 1, 15, 16, 70_000])
+def test_messages_lie_in_their_text_with_a_zero_after_each(count):
+    rng = random.Random(count)
+    sizes = [1, 0, 255, 256, 65_535, 65_536, *[3] * count][:count]
+    values = [None if at % 7 == 6 else rng.randbytes(size) for at, size in enumerate(sizes)]
+    messages = Messages.of(values)
+    found = [
+        messages.text[at : at + size + 1].tobytes() for at, size in zip(messages.starts, messages.sizes, strict=True)
+    ]
+    assert found == [(value or b"") + b"\0" for value in values]
+
+
 @pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("in_arrays", [False, True])
 def test_a_stencil_agrees_with_the_json_library(seed, in_arrays):
@@ -64,12 +81,37 @@ def test_a_stencil_agrees_with_the_json_library(seed, in_arrays):
         for _ in range(200)
     ]
     values = [damaged(prefix + value, rng) if rng.random() < odd_share else prefix + value for value in values]
-    table, unfit = stencil.apply(stencil.cut(prefix, RECORD % ((b"1",) * 4), in_arrays), as_messages(values), PATHS)
+    (table,), unfit = stencil_of([RECORD % ((b"1",) * 4)], PATHS, prefix, in_arrays).apply(Messages.of(values))
     assert len(unfit) <= (140 if odd_share else 0)
     fitting = sorted(set(range(len(values))) - set(unfit))
     assert sorted(set(table.message)) == fitting
     parsed = [json.loads(values[at][len(prefix) :].decode(), parse_constant=pytest.fail) for at in fitting]
     assert_same(table, [one for many in parsed for one in many] if in_arrays else parsed, PATHS)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_stencil_reads_many_layouts_and_sets_rare_kinds_aside(seed):
+    rng, paths = random.Random(seed), [("a",), ("b",)]
+
+    def record(odd_share):
+        b = rng.choice([None, "x", True]) if rng.random() < odd_share else rng.random()
+        fields = [("a", str(rng.random())), ("b", b), ("c", rng.choice([0, [], [1], [1, 2], [[]], {}, {"a": 1}]))]
+        return dict(rng.sample(fields, 3))
+
+    stencil = stencil_of([json.dumps(record(0)).encode() for _ in range(600)], paths)
+    records = [record(0.02 * (at != 300)) for at in range(600)]
+    (usual, odd), unfit = stencil.apply(Messages.of([json.dumps(one).encode() for one in records]))
+    assert (len(unfit), usual.column(("b",)).kinds) == (0, {float})
+    assert sorted([*usual.message, *odd.message]) == list(range(600))
+    for table in (usual, odd):
+        assert_same(table, [records[at] for at in table.message], paths)
+
+
+def test_a_full_stencil_forgets_its_older_layouts():
+    samples = [b'{"%d":0,"a":%d}' % (at, at) for at in range(400)]
+    (table,), unfit = stencil_of(samples, [("a",)]).apply(Messages.of(samples))
+    assert 0 < len(unfit) < 400
+    assert table.column(("a",)).as_list() == list(range(len(unfit), 400))
 
 
 FIELDS = {
@@ -94,7 +136,7 @@ def test_flat_avro_agrees_with_fastavro(seed):
     for _ in range(60):
         fastavro.schemaless_writer(body := io.BytesIO(), schema, {name: FIELDS[name][1](rng) for name in names})
         values.append(PREFIX + (damaged(body.getvalue(), rng) if seed % 2 and rng.random() < 0.2 else body.getvalue()))
-    table, unfit = avro.apply(avro.plan(schema), as_messages(values), paths)
+    table, unfit = avro.apply(avro.plan(schema), Messages.of(values), paths)
     assert seed % 2 or not len(unfit)
     assert sorted([*table.message, *unfit]) == list(range(len(values)))
     assert_same(table, [load(values[at]) for at in table.message], paths)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from driftband.formats.decoding.arrow_ipc import LISTS, load_table
-from driftband.formats.decoding.parser import Messages, Parser, as_json, attempt, spread, without
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.parser import Parser, as_json, attempt, spread, without
 from driftband.formats.decoding.tables import WHOLE_MESSAGE, Column, ColumnTable, ObjectTable, Path, Refusal, Table
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.formats import InputSettings

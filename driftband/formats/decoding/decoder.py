@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import compress
-from operator import itemgetter, length_hint
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from driftband.errors import UserError
 from driftband.formats.decoding.json import JsonParser
 from driftband.formats.decoding.mapping import Mapping
-from driftband.formats.decoding.parser import TOO_MANY, Messages, Parser, as_json
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.parser import TOO_MANY, Parser, as_json
 from driftband.formats.decoding.reader import SideReader
 from driftband.formats.decoding.tables import WHOLE_MESSAGE, Envelopes, Path, Refusal, Table
 from driftband.formats.extras import needing
@@ -50,7 +51,7 @@ class Decoder:
         """
         refusals: list[Refusal] = []
         messages = self._admit(values, refusals)
-        tables = self.parser.parse(messages, refusals) if messages.values else []
+        tables = self.parser.parse(messages, refusals) if len(messages) else []
         envelopes = Envelopes(cache(keys), timestamps, self.parser.read_keys)
         return _finish(self._read(tables, envelopes, refusals), refusals, values, self.parser)
 
@@ -73,15 +74,15 @@ class Decoder:
 
     def _admit(self, values: list[Any], refusals: list[Refusal]) -> Messages:
         """Turn away, unparsed, what is empty or too large."""
-        sizes = np.fromiter(map(length_hint, values), np.int64, len(values))  # 0 for None
-        limit = self._input.max_bytes
+        messages, limit = Messages.of(values), self._input.max_bytes
+        sizes = messages.sizes
         if np.count_nonzero(admitted := (sizes > 0) & (sizes <= limit)) == len(values):
-            return Messages(values, np.arange(len(values)), sizes)
+            return messages
         for at in np.flatnonzero(~admitted).tolist():
             empty = "a tombstone: the message has no value" if values[at] is None else "the message is empty"
             reason = f"the message has {sizes[at]} bytes, over max_bytes = {limit}" if sizes[at] else empty
             refusals.append(Refusal(at, WHOLE_MESSAGE, reason))
-        return Messages(list(compress(values, admitted.tobytes())), np.flatnonzero(admitted), sizes[admitted])
+        return messages.take(admitted)
 
     def _read(self, tables: list[Table], envelopes: Envelopes, refusals: list[Refusal]) -> Events:
         parts: list[tuple[Events, np.ndarray | None]] = []

@@ -13,7 +13,8 @@ from driftband.formats.decoding.avro import avro_loader
 from driftband.formats.decoding.json import JsonParser, load_json
 from driftband.formats.decoding.keys import sole_value
 from driftband.formats.decoding.mapping import Mapping
-from driftband.formats.decoding.parser import PREFIX_BYTES, Messages, Parser, UnreadableError
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.parser import PREFIX_BYTES, Parser, UnreadableError
 from driftband.formats.decoding.protobuf import never_zero, protobuf_loader
 from driftband.formats.decoding.scanning import avro
 from driftband.formats.decoding.tables import Path, Refusal, Table

@@ -1,5 +1,6 @@
 """JSON messages: an object, an array of them or a bare value, with or without a Schema Registry prefix."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import chain
@@ -9,11 +10,11 @@ import msgspec
 import numpy as np
 from pydantic_core import from_json
 
+from driftband.formats.decoding.messages import Messages
 from driftband.formats.decoding.nesting import crowded, too_deep
 from driftband.formats.decoding.parser import (
     PREFIX_BYTES,
     TOO_MANY,
-    Messages,
     Parser,
     UnreadableError,
     as_json,
@@ -21,13 +22,15 @@ from driftband.formats.decoding.parser import (
     spread,
     without,
 )
-from driftband.formats.decoding.scanning import stencil
+from driftband.formats.decoding.scanning.stencil import Layout, Stencil, layout_of
 from driftband.formats.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_DEPTH, MAX_EVENTS
 from driftband.schemas.settings.formats import InputSettings
 
-_STENCILS_A_BATCH = 3
+_KEPT_STENCILS = 3  # each costs a pass over the batch and a table
 _LONGEST_SAMPLE = 16_384
+_FEW_LEFT = 1 / 32  # of a batch; so few cost less in the library than another stencil would
+_WORTH_ANOTHER = 1 / 4  # if a new layout fits less of what was left, the messages are too varied to sample again
 _raw_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -68,7 +71,7 @@ def load_json(message: bytes) -> Any:
     return _parsed(msgspec.json.decode, _shallow(message))
 
 
-def stencil_from(message: bytes) -> stencil.Stencil | None:
+def layout_from(message: bytes, paths: Collection[Path]) -> Layout | None:
     text = _unframed(message)
     try:
         record = bytes(_raw_elements(text)[0]) if (in_arrays := _is_array(text)) else text
@@ -76,7 +79,7 @@ def stencil_from(message: bytes) -> stencil.Stencil | None:
             return None
     except (ValueError, RecursionError, IndexError):
         return None
-    return stencil.cut(message[: len(message) - len(text)], record, in_arrays)
+    return layout_of(message[: len(message) - len(text)], record, in_arrays, paths)
 
 
 class JsonParser(Parser):
@@ -87,7 +90,7 @@ class JsonParser(Parser):
         record: Any = int | float | str | dict if self.bare else dict
         self._one = msgspec.json.Decoder(record).decode
         self._many = msgspec.json.Decoder(Annotated[list[record], msgspec.Meta(max_length=MAX_EVENTS)]).decode
-        self._stencil: stencil.Stencil | None = None  # that fitted the most of the last batch
+        self._stencils: list[Stencil] = []  # first the one that fitted the most of the last batch
 
     def load(self, message: bytes) -> Any:
         return load_json(message)
@@ -95,26 +98,36 @@ class JsonParser(Parser):
     def parse(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         if self.settings.each:
             return [self.load_all(load_json, messages, refusals)]
-        tables, known, most = list[Table](), self._stencil, 0
-        for _ in range(_STENCILS_A_BATCH):
-            if (chosen := known or stencil_from(messages.values[len(messages.values) // 2])) is None:
+        tables, fitted, few = list[Table](), Counter[Stencil](), len(messages) * _FEW_LEFT
+        known = list(self._stencils)
+        for turn in range(len(known) + _KEPT_STENCILS):
+            is_new = turn >= len(known)
+            if (stencil := self._learn(messages.middle()) if is_new else known[turn]) is None:
                 break
-            table, unfit = stencil.apply(chosen, messages, self.paths)
-            tables.append(table)
-            if len(table) > most:
-                self._stencil, most = chosen, len(table)
-            if not len(unfit):
-                return tables
-            too_varied = not known and len(unfit) > len(messages.values) * 3 / 4
-            messages, known = messages.take(unfit), None
-            if too_varied:
+            found, unfit = stencil.apply(messages)
+            tables += found
+            fitted[stencil] += len(messages) - len(unfit)
+            too_varied = is_new and len(messages) - len(unfit) < _WORTH_ANOTHER * len(messages)
+            messages = messages.take(unfit)
+            if len(unfit) <= few or too_varied:
                 break
-        return tables + self._by_library(messages, refusals)
+        self._stencils = sorted(self._stencils, key=fitted.__getitem__, reverse=True)[:_KEPT_STENCILS]
+        return tables + self._by_library(messages, refusals) if len(messages) else tables
+
+    def _learn(self, sample: bytes) -> Stencil | None:
+        """The stencil that now has the sample's layout."""
+        if (layout := layout_from(sample, self.paths)) is None:
+            return None
+        for stencil in self._stencils:
+            if stencil.shape == layout.shape:
+                stencil.add(layout)
+                return stencil
+        self._stencils.append(Stencil(layout, self.paths))
+        return self._stencils[-1]
 
     def _by_library(self, messages: Messages, refusals: list[Refusal]) -> list[Table]:
         # A topic's messages are mostly alike, so one of them picks what to try. Any that differ will fail it.
-        texts = messages.values
-        sample = texts[len(texts) // 2]
+        texts, sample = messages.values, messages.middle()
         if sample[0] == 0:
             texts = [text if text[0] else text[PREFIX_BYTES:] for text in texts]
         if suspects := crowded(messages):

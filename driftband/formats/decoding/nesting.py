@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from driftband.formats.decoding.parser import Messages
+from driftband.formats.decoding.messages import Messages
 from driftband.schemas.limits import MAX_DEPTH
 
 _SHORTEST = 2 * MAX_DEPTH  # anything shorter that is too deep is also unbalanced

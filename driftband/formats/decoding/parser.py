@@ -2,11 +2,12 @@
 
 import reprlib
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
+from driftband.formats.decoding.messages import Messages
 from driftband.formats.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, Refusal, Table
 from driftband.schemas.limits import MAX_EVENTS, MAX_EXPANDED_BYTES
 from driftband.schemas.settings.formats import InputSettings, split_path
@@ -21,15 +22,6 @@ class UnreadableError(ValueError):
     """A message that cannot be parsed. The text is the reject's reason."""
 
 
-class Messages(NamedTuple):
-    values: Sequence[bytes]  # none is empty
-    origins: np.ndarray  # each one's index in the batch
-    sizes: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Messages":
-        return Messages([self.values[row] for row in rows.tolist()], self.origins[rows], self.sizes[rows])
-
-
 def as_json(record: Any) -> bytes:
     try:
         return to_json(record, bytes_mode="base64", fallback=reprlib.repr)
@@ -37,11 +29,12 @@ def as_json(record: Any) -> bytes:
         return b"(cannot be written as JSON)"
 
 
-def is_utf8(text: bytes | bytearray) -> bool:
+def is_utf8(text: bytes | memoryview) -> bool:
     try:
-        return text.isascii() or bool(text.decode())
+        str(text, "utf-8")
     except UnicodeDecodeError:
         return False
+    return True
 
 
 def attempt(parse: Callable[[Any], Any], values: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:

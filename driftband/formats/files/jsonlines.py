@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from driftband.errors import UserError
-from driftband.formats.decoding.json import load_json, stencil_from
+from driftband.formats.decoding.json import layout_from, load_json
 from driftband.formats.decoding.mapping import Mapping
-from driftband.formats.decoding.parser import Messages, Parser
-from driftband.formats.decoding.scanning import stencil
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.parser import Parser
+from driftband.formats.decoding.scanning.stencil import Stencil
 from driftband.formats.decoding.tables import Checked, Column, ColumnTable, Refusal, Table
 from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Flaw, Format, Request, Role
 from driftband.formats.files.dates import Dates
@@ -90,10 +91,10 @@ def _table(
     lines: Messages, mapping: InputSettings, paths: Collection[tuple[str, ...]], refusals: list[Refusal]
 ) -> Table:
     """A block keeps the order of its lines, so a stencil serves only if all of them fit it."""
-    if lines.values and not mapping.each and (chosen := stencil_from(lines.values[0])):
-        table, unfit = stencil.apply(chosen, lines, paths)
+    if lines.values and not mapping.each and (layout := layout_from(lines.values[0], paths)):
+        tables, unfit = Stencil(layout, paths).apply(lines, in_one_table=True)
         if not len(unfit):
-            return table
+            return tables[0]
     return Parser(mapping, paths).load_all(load_json, lines, refusals)
 
 
@@ -102,10 +103,7 @@ def _block(lines: pl.DataFrame, mapping: InputSettings, paths: Collection[tuple[
     lines = within(lines.filter(_TEXT.str.contains(r"\S")), mapping.max_bytes, flaws)
     lines = sift(lines, _TEXT.str.contains(UNDECODABLE, literal=True), NOT_TEXT, flaws)
     texts, refusals = lines["text"], list[Refusal]()
-    messages = Messages(
-        texts.cast(pl.Binary).to_list(), np.arange(len(texts)), texts.str.len_bytes().to_numpy().astype(int)
-    )
-    table = _table(messages, mapping, paths, refusals)
+    table = _table(Messages.of(texts.cast(pl.Binary).to_list()), mapping, paths, refusals)
     flaws += [Flaw(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
     rows = lines[table.message]
     table.message, table.element = np.arange(len(table)), None

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftband.formats.decoding.avro import DEBEZIUM_DATE
-from driftband.formats.decoding.parser import PREFIX_BYTES, Messages, is_utf8
+from driftband.formats.decoding.messages import Messages
+from driftband.formats.decoding.parser import PREFIX_BYTES, is_utf8
 from driftband.formats.decoding.tables import Column, ColumnTable, Path, Table
 from driftband.jit import copy_bytes, inlined, long_kernel
-from driftband.schemas.texts.column import as_buffer
 from driftband.schemas.times import LAST_TIME, UNITS
 
 _LONG, _DOUBLE, _FLOAT, _STRING, _BOOLEAN = range(5)
@@ -17,7 +17,7 @@ _KINDS = {"int": _LONG, "long": _LONG, "double": _DOUBLE, "float": _FLOAT, "stri
 _TIME_UNITS = {"timestamp-millis": UNITS["ms"], "timestamp-micros": UNITS["us"], "timestamp-nanos": UNITS["ns"]}
 _FIELD = np.dtype([("kind", "i8"), ("null_branch", "i8"), ("unit", "i8")])  # -1: no union; 0: no time
 _MOST_FIELDS = 300
-_PADDING = bytes(32)  # more than a field's varints and number can run past its message
+_CONTINUATION = 0b10  # the top bits of a UTF-8 byte that begins no character
 
 
 class Plan(NamedTuple):
@@ -94,19 +94,25 @@ def _record(data: np.ndarray, at: int, end: int, fields: np.ndarray, cells: _Cel
 
 @long_kernel
 def _fit(
-    data: np.ndarray, sizes: np.ndarray, fields: np.ndarray, cells: _Cells, strings: np.ndarray, fits: np.ndarray
+    data: np.ndarray,
+    places: tuple[np.ndarray, np.ndarray],
+    fields: np.ndarray,
+    cells: _Cells,
+    strings: np.ndarray,
+    fits: np.ndarray,
 ) -> tuple[int, int]:
     """Returns the count of records, and of the bytes of their strings, which are copied to `strings` by field."""
-    end = rows = used = 0
+    starts, sizes = places
+    rows = used = 0
     for message in range(len(sizes)):
-        start, end = end + PREFIX_BYTES, end + sizes[message]
-        fits[message] = _record(data, start, end, fields, cells, rows)
+        start = starts[message]
+        fits[message] = _record(data, start + PREFIX_BYTES, start + sizes[message], fields, cells, rows)
         rows += fits[message]
     for index in range(len(fields)):
         for row in range(rows if fields[index].kind == _STRING else 0):
             size = cells.numbers[index, row]
             if size:
-                if data[cells.starts[index, row]] & 0xC0 == 0x80:  # or two broken strings could pass as one
+                if data[cells.starts[index, row]] >> 6 == _CONTINUATION:  # or two broken strings could pass as one
                     return 0, 0
                 copy_bytes(strings, used, data, cells.starts[index, row], size)
                 used += size
@@ -133,11 +139,11 @@ def _column(field: Any, numbers: np.ndarray, present: np.ndarray, strings: np.nd
 
 def apply(plan: Plan, messages: Messages, paths: Collection[Path]) -> tuple[Table, np.ndarray]:
     """The records of the messages that fit, and the indices of those that do not."""
-    data, count = as_buffer(*messages.values, _PADDING), len(messages.values)
+    data, count = messages.text, len(messages)
     cells = _Cells(*np.empty((2, len(plan.fields), count), np.int64))
     strings, fits = np.empty(len(data), np.uint8), np.empty(count, bool)
-    rows, used = _fit(data, messages.sizes, plan.fields, cells, strings, fits)
-    if not rows or not is_utf8(strings[:used].tobytes()):
+    rows, used = _fit(data, (messages.starts, messages.sizes), plan.fields, cells, strings, fits)
+    if not rows or not is_utf8(strings[:used].data):
         return ColumnTable({}, messages.origins[:0]), np.arange(count)
     columns, at = dict[Path, Column | None](), 0
     for name, field, numbers, starts in zip(plan.names, plan.fields, *cells, strict=True):

@@ -1,18 +1,18 @@
-"""One JSON scalar, by RFC 8259. The text is UTF-8 and ends in zeros, which no scalar can run past."""
+"""One JSON scalar, by RFC 8259. The text is UTF-8, and a zero, which no scalar can run past, ends each message."""
 
 import numpy as np
 
 from driftband.jit import inlined
 from driftband.schemas.limits import MAX_NAME
 
-# A NAME has no escape and is valid as a stream or id. A FLOAT is exact here. Any OTHER is left to the library.
-INVALID, NAME, INTEGER, FLOAT, OTHER = 0, 1, 2, 4, 8
-PADDING = bytes(8)
+# A NAME has no escape and is valid as a stream or id. A FLOAT is exact here. The rest are left to the library.
+INVALID, NAME, INTEGER, FLOAT, OTHER_NUMBER, OTHER = 0, 1, 2, 4, 8, 16
 _QUOTE, _BACKSLASH, _SPACE, _MINUS, _PLUS, _DOT, _ZERO, _A, _D, _E, _U = b'"\\ -+.0adeu'
 _ESCAPED = np.isin(np.arange(256), list(b'"\\/bfnrt'))
 _TRUE, _NULL, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"fals"))
-_LOWER_CASE = 32
-_MOST_DIGITS, _INT64_DIGITS = 40, 18
+_LOWER_CASE = ord("a") - ord("A")  # one bit
+_MOST_DIGITS, _EXPONENT_DIGITS = 40, 2  # a number within these is finite, so the library is sure to read it
+_INT64_DIGITS = 18
 _POWERS = np.array([float(10**power) for power in range(_INT64_DIGITS + 1)])
 
 
@@ -74,9 +74,9 @@ def _number(text: np.ndarray, start: int) -> tuple[int, int, int]:
     if byte_at(text, at) | _LOWER_CASE == _E:
         first = at + 1 + (byte_at(text, at + 1) == _MINUS or byte_at(text, at + 1) == _PLUS)
         at = _digits(text, first, np.int64(0))[0]
-        return at, OTHER if 0 < at - first <= 2 else INVALID, 0
+        return at, OTHER_NUMBER if 0 < at - first <= _EXPONENT_DIGITS else INVALID, 0
     if digits + decimals > _INT64_DIGITS or (decimals and whole > 2**53):
-        return at, OTHER, 0
+        return at, OTHER_NUMBER, 0
     if not decimals:
         return at, INTEGER, -whole if negative else whole
     # Both are exact as floats, so their quotient is correctly rounded (Clinger 1990).
