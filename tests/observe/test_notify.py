@@ -211,6 +211,18 @@ def test_a_silence_holds_alerts_back_and_gives_up_those_that_outlast_it():
     assert names(incidents.all[-1]) == ["a-0", "a-1"]
 
 
+@pytest.mark.parametrize("others", [[], ["b"]])
+def test_a_stream_silenced_before_its_incident_is_sent_leaves_it_and_may_come_back(others):
+    (sorter, incidents), now = triage(), START_MS / 1_000
+    again = alert("a").model_copy(update={"alert_id": "again"})
+    for one in (alert("a"), alert("a", state="resolved"), again, *map(alert, others)):
+        sorter.add(one.model_dump(), now)
+    sorter.set_silences(["a"], now + 1)
+    assert [(names(incident), incident.streams) for incident in incidents.all] == [(others, others)] * len(others)
+    sorter.set_silences([], now + 2)
+    assert list(map(names, incidents.all)) == [[*others, "a"]]
+
+
 def test_an_old_alert_is_told_only_if_it_still_holds():
     (sorter, incidents), now = triage(), START_MS / 1_000 + 1e8
     for one in (*map(alert, ("over", "gone", "alive", "wrong clock")), alert("over", state="resolved")):

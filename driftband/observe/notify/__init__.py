@@ -43,10 +43,10 @@ class Notifier:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(1):
-            self.turn()
-        self.turn(last=True)
+            self._poll()
+        self._poll(last=True)
 
-    def turn(self, last: bool = False) -> None:
+    def _poll(self, last: bool = False) -> None:
         try:
             self._triage.set_silences(list(self._pipeline.own.silences()), time.time())
             complete = all([self._follow(process) for process in self._pipeline.peers.everyone])

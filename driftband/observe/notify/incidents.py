@@ -64,6 +64,11 @@ class Incident:
         self._open.get(alert["stream"], set()).discard(alert["alert_id"])
         self._left[alert["stream"]], self.silenced = now, silenced
 
+    def forget(self, stream: str) -> None:
+        """So that nobody is told of it, unless it joins again."""
+        self.examples = [alert for alert in self.examples if alert["stream"] != stream]
+        self._open.pop(stream, None)
+
     def announce(self) -> None:
         """Too many streams are named by pattern, the largest families first, so that the odd one out is seen."""
         if self.announced:
@@ -109,9 +114,9 @@ class Incidents:
         if incident := self.holds(alert):
             incident.release(alert, now, silenced=True)
             if not incident.announced:
-                incident.examples = [other for other in incident.examples if other["stream"] != alert["stream"]]
                 incident.count -= 1
-                if not incident.count:
+                incident.forget(alert["stream"])
+                if not incident.examples:
                     self.all.remove(incident)
 
     def advance(self, now: float, complete: bool) -> None:

@@ -78,8 +78,8 @@ class Target:
     def forget(self, incident: Incident) -> None:
         self._told.pop(incident.id, None)
 
-    def _link(self, incident: Incident) -> str:
-        return f"{self._view_url}/#stream={quote(incident.examples[0]['stream'], safe='')}"
+    def _link(self, alert: Plain) -> str:
+        return f"{self._view_url}/#stream={quote(alert['stream'], safe='')}"
 
     def _summary(self, incident: Incident) -> str:
         streams = sum(alert.get("group_size", 1) for alert in incident.examples)
@@ -152,7 +152,7 @@ class Alertmanager(_JsonTarget):
                 },
                 "startsAt": _iso(incident.began),
                 "endsAt": _iso(now if resolved else now + _LIFETIME_SECONDS),
-                "generatorURL": f"{self._view_url}/#stream={quote(alert['stream'], safe='')}",
+                "generatorURL": self._link(alert),
             }
             for alert in incident.examples
         ]
@@ -164,7 +164,7 @@ class Webhook(_JsonTarget):
 
     def body(self, incident: Incident, resolved: bool, now: float) -> Any:
         return {
-            "text": f"{_escaped(self.headline(incident, resolved))} {self._link(incident)}",
+            "text": f"{_escaped(self.headline(incident, resolved))} {self._link(incident.examples[0])}",
             "pipeline": self._pipeline,
             "incident": incident.id,
             "state": "resolved" if resolved else "firing",
@@ -174,7 +174,7 @@ class Webhook(_JsonTarget):
             "open_count": incident.open_count,
             "streams": incident.streams[:_MOST_LISTED],
             "alerts": incident.examples,
-            "url": self._link(incident),
+            "url": self._link(incident.examples[0]),
         }
 
 
@@ -189,7 +189,7 @@ class Provider(Target):
     def send(self, incident: Incident, resolved: bool, now: float) -> str | None:
         from apprise import Apprise
 
-        plugin, link, notes = self._plugin, self._link(incident), list[Any]()
+        plugin, link, notes = self._plugin, self._link(incident.examples[0]), list[Any]()
         details = list(map(_line, incident.examples)) if len(incident.examples) > 1 and not resolved else []
         text = "\n".join([self.headline(incident, resolved), *details]).translate(_INERT).replace("](", "] (")
         if "pagerduty" in plugin.schemas():
