@@ -1,3 +1,5 @@
+"""`driftband demo`: simulated sensors through an embedded broker."""
+
 import tempfile
 import threading
 import time

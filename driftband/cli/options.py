@@ -17,11 +17,18 @@ def add_settings_flags(parser: ArgumentParser) -> None:
     )
 
 
-def add_calibration_flags(parser: ArgumentParser) -> None:
+def add_level_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--level", dest="set:level", type=float, action="append", metavar="L", help="coverage level; may repeat"
     )
+
+
+def add_calibration_flags(parser: ArgumentParser) -> None:
+    add_level_flag(parser)
     parser.add_argument("--method", dest="set:method.name", metavar="NAME", help="the conformal method")
+    parser.add_argument(
+        "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
+    )
 
 
 def add_brokers_flag(parser: ArgumentParser) -> None:

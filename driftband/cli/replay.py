@@ -1,3 +1,5 @@
+"""`driftband replay`: the same operators on files."""
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -11,9 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder for the results")
     parser.add_argument("--save-state", type=Path, metavar="FILE", help="save the calibration, for --warm-start")
-    parser.add_argument(
-        "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
-    )
     add_settings_flags(parser)
     add_calibration_flags(parser)
 

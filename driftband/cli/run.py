@@ -1,3 +1,5 @@
+"""`driftband run`: the service, as one process or as the supervisor of several."""
+
 import contextlib
 import logging
 import signal
@@ -17,9 +19,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_calibration_flags(parser)
     parser.add_argument(
         "--state-dir", dest="set:state.dir", type=Path, metavar="DIR", help="a state folder of 0.1.0, to take in"
-    )
-    parser.add_argument(
-        "--warm-start", dest="set:state.warm_start", type=Path, metavar="FILE", help="begin from saved calibration"
     )
     parser.add_argument(
         "--recover", dest="set:state.recover", action="store_const", const=True, help="go on from lost state"

@@ -59,21 +59,21 @@ def _parts(url: str) -> dict[str, Any]:
 
 
 def _overview(overview: dict[str, Any], url: str) -> list[str]:
-    books, streams, breakdown = overview["books"], overview["streams"], overview["breakdown"]
+    totals, streams, breakdown = overview["books"], overview["streams"], overview["breakdown"]
     lag = "" if overview["lag"] is None else f", {overview['lag']:,} messages behind"
-    rejected = books["unreadable"] + books["predictions_rejected"] + books["labels_rejected"]
+    rejected = totals["unreadable"] + totals["predictions_rejected"] + totals["labels_rejected"]
     alerts = [f"{count:,} {kind} ({severity})" for kind, severity, count in overview["open_alerts"] if count]
     lines = [
         f"{overview['name']}: {overview['condition']}{lag}  {url}",
         *overview["missing"],
-        f"{books['predictions']:,} predictions, {books['predictions_matched']:,} matched, "
-        f"{books['predictions_waiting']:,} waiting; {books['labels']:,} labels; {rejected:,} rejected",
+        f"{totals['predictions']:,} predictions, {totals['predictions_matched']:,} matched, "
+        f"{totals['predictions_waiting']:,} waiting; {totals['labels']:,} labels; {rejected:,} rejected",
         *(f"level {row['level']:g}{joint_coverage(row)}" for row in overview["levels"] if row["regions"]),
         f"open alerts: {', '.join(alerts) or 'none'}",
-        *(f"silenced until {_moment(until)}: {pattern}" for pattern, until in overview.get("silences", {}).items()),
+        *(f"silenced until {_moment(until)}: {pattern}" for pattern, until in overview["silences"].items()),
     ]
     for topic, sides in overview["topics"].items():
-        if not any(books[side] for side in sides):
+        if not any(totals[side] for side in sides):
             lines.append(f"waiting for {' and '.join(sides)} on the topic {topic}")
     blocks = [lines, score_table(breakdown[:_ROWS_OF_SCORES]) if breakdown else [], _table(streams)]
     if len(breakdown) > _ROWS_OF_SCORES:

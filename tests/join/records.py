@@ -86,7 +86,7 @@ class Plain:
         return self
 
     @property
-    def books(self):
+    def totals(self):
         return sum((processor.totals() for processor in self.processors), Totals())
 
     @property

@@ -51,9 +51,9 @@ def test_the_kernel_equals_its_naive_twin(seed):
     run = Plain().feed(records, size=97)
     assert fields(run.intervals, "id", "value") == fields(issued, "id", "value")
     assert fields(run.outcomes, "id", "label") == fields(pairs, "id", "label")
-    assert run.books.predictions_waiting == len(issued) - len(pairs)
-    assert run.books.predictions + run.books.labels == len(records)
-    assert run.books.predictions_duplicate == sum(not r["is_label"] for r in records) - len(issued)
+    assert run.totals.predictions_waiting == len(issued) - len(pairs)
+    assert run.totals.predictions + run.totals.labels == len(records)
+    assert run.totals.predictions_duplicate == sum(not r["is_label"] for r in records) - len(issued)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_batch_sizes_and_restarts_change_nothing(join):
     for other in (single, restarted):
         assert by_series(other.intervals) == by_series(whole.intervals)
         assert by_series(other.outcomes) == by_series(whole.outcomes)
-        assert other.books == whole.books
+        assert other.totals == whole.totals
 
 
 def test_a_label_is_judged_against_the_published_interval():
@@ -92,7 +92,7 @@ def test_a_label_that_comes_first_is_learnt_only_after_its_interval():
 def test_a_corrected_label_is_a_duplicate():
     run = Plain().feed([prediction(1, 0), label(1, 1, 5.0), label(1, 2, 6.0)])
     assert [e["label"] for e in run.outcomes] == [5.0]
-    assert run.books.labels_duplicate == 1
+    assert run.totals.labels_duplicate == 1
 
 
 def test_readings_whose_times_are_cut_to_seconds_all_count():
@@ -108,7 +108,7 @@ def test_a_label_of_the_wrong_type_harms_only_itself(first):
     records = [bad, prediction(1, 1)] if first else [prediction(1, 0), bad]
     run = Plain().feed([*records, label(1, 2, 3.0)])
     assert [e["label"] for e in run.outcomes] == [3.0]
-    assert run.books.labels_rejected == 1
+    assert run.totals.labels_rejected == 1
     assert ["not" in reject.reason and "number" in reject.reason for reject in run.rejects] == [True]
 
 
@@ -128,7 +128,7 @@ def test_the_number_of_workers_changes_nothing_and_may_change():
         several.feed(records[start : start + 600]).restart(workers)
     assert by_series(several.intervals) == by_series(one.intervals)
     assert by_series(several.outcomes) == by_series(one.outcomes)
-    assert several.books == one.books
+    assert several.totals == one.totals
 
 
 @pytest.mark.parametrize("period", [1, 7])
@@ -142,7 +142,7 @@ def test_a_device_that_uses_its_ids_again_is_joined_anew_and_true_repeats_are_no
         records += (truth + made if label_first else made + truth) * 2
     run = Plain().feed(records)
     assert sorted((e["value"], e["label"]) for e in run.outcomes) == sorted([(n, n) for n in range(40)] * 2)
-    assert (run.books.predictions_duplicate, run.books.labels_duplicate, run.books.labels_matched) == (80, 40, 40)
+    assert (run.totals.predictions_duplicate, run.totals.labels_duplicate, run.totals.labels_matched) == (80, 40, 40)
 
 
 def test_a_reused_id_replaces_a_prediction_that_still_waits_and_says_so():

@@ -35,7 +35,7 @@ def test_harmless_changes_keep_the_state(changes):
     unchanged = Plain().feed(traffic(0, 60))
     changed = Plain().feed(traffic(0, 30)).restart(**changes).feed(traffic(30, 45)).restart().feed(traffic(45, 60))
     assert by_series(e for e in changed.intervals if e["level"] == 0.9) == by_series(unchanged.intervals)
-    assert changed.books == unchanged.books
+    assert changed.totals == unchanged.totals
 
 
 def test_another_method_is_refused_unless_told_to_relearn():

@@ -16,9 +16,9 @@ def test_a_busy_stream_never_pushes_out_a_slow_one():
     slow = [f"slow-{n}" for n in range(40)]
     run = Plain(join={"max_waiting": 1_200}).feed([prediction(0, 0, stream=name) for name in slow])
     run.feed([prediction(n, n, stream="busy") for n in range(20_000)])
-    assert run.books.predictions_waiting <= 1_200
+    assert run.totals.predictions_waiting <= 1_200
     assert {reject.stream for reject in run.rejects} == {"busy"}
-    assert sum(reject.count for reject in run.rejects) == run.books.predictions_expired
+    assert sum(reject.count for reject in run.rejects) == run.totals.predictions_expired
     assert {e["stream"] for e in run.feed([label(0, 10**6, stream=name) for name in slow]).outcomes} == set(slow)
 
 
@@ -27,7 +27,7 @@ def test_some_old_predictions_survive_to_meet_very_late_labels():
     for n in range(30_000):
         records += [prediction(n, n), *([label(n - delay, n)] if n >= delay else [])]
     run = Plain(join={"max_waiting": 1_000}).feed(records)
-    assert run.books.predictions_waiting + run.books.labels_waiting <= 1_000
+    assert run.totals.predictions_waiting + run.totals.labels_waiting <= 1_000
     assert sum(int(e["id"]) >= 10_000 for e in run.outcomes) > 40
 
 
@@ -54,7 +54,7 @@ def test_state_levels_off_under_ever_new_names_and_spares_a_slow_stream():
         run.feed([record for n in range(1_000) for record in pairs(f"once-{wave}-{n}", wave)])
         sizes.append(run.size)
     assert sizes[-1] < 1.1 * sizes[5]
-    assert run.books.streams < 2_000 < run.books.streams_evicted
+    assert run.totals.streams < 2_000 < run.totals.streams_evicted
     assert run.processors[0].stream_stats().matched.max() == 13
 
 
@@ -64,7 +64,7 @@ def test_idle_streams_go_but_weekly_and_waiting_ones_stay():
     for day in range(1, 120):
         names = [f"daily-{n}" for n in range(100)] + ["weekly"] * (day % 7 == 0)
         run.feed([record for name in names for record in pairs(name, day * DAY_MS, id=day)], clock=on(day))
-    assert run.books.streams_evicted == 1
+    assert run.totals.streams_evicted == 1
     assert {"weekly", "waiting"} <= run.streams
     assert "gone" not in run.streams
 
@@ -73,7 +73,7 @@ def test_a_pause_in_all_input_evicts_nobody():
     run = Plain(state={"max_streams": 2_400})
     for day in (0, 1, 400, 401):
         run.feed([record for n in range(2_000) for record in pairs(f"s{n}", day * DAY_MS, id=day)], clock=on(day))
-    assert run.books.streams_evicted == 0
+    assert run.totals.streams_evicted == 0
 
 
 def test_a_living_stream_lets_go_of_its_old_models():
@@ -83,7 +83,7 @@ def test_a_living_stream_lets_go_of_its_old_models():
         run.feed([r for n in ids for r in (prediction(n, n, model=f"v{n}"), label(n, n))])
         sizes.append(run.size)
     assert sizes[-1] < 1.2 * sizes[1]
-    assert run.books.predictions_matched == 1_800
+    assert run.totals.predictions_matched == 1_800
 
 
 def test_new_streams_cost_a_long_queue_nothing_below_the_limit():
@@ -97,7 +97,7 @@ def test_a_flood_of_names_costs_an_established_stream_nothing_even_at_the_limits
     run.feed([record for n in range(20) for record in pairs("honest", n, id=n)])
     run.feed([prediction(n, n, stream="honest") for n in range(20, 320)])
     run.feed([junk(0, 400, stream=f"junk-{n}") for n in range(20_000)])
-    assert run.books.streams_evicted > 19_000
+    assert run.totals.streams_evicted > 19_000
     run.feed([label(n, 500, stream="honest") for n in range(20, 320)])
     assert len(run.outcomes) == 320
 

@@ -51,7 +51,7 @@ def test_shards_are_taken_in_whole(tmp_path, sample, name):
     run.feed(released.second_half(name))
     assert_same(run.intervals, expected["intervals"])
     assert_same(run.outcomes, expected["outcomes"])
-    assert expected["totals"].items() <= asdict(run.books).items()
+    assert expected["totals"].items() <= asdict(run.totals).items()
 
 
 def test_a_warm_start_file_opens_and_is_saved_again_without_pickles(tmp_path, sample):

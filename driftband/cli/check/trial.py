@@ -25,12 +25,12 @@ class Trial:
 
     events: dict[str, Events] = field(default_factory=dict)  # by topic
     rejects: dict[str, list[Reject]] = field(default_factory=dict)
-    books: Totals = field(default_factory=Totals)
+    totals: Totals = field(default_factory=Totals)
     refused: Counter[str] = field(default_factory=Counter)  # parsed, then refused by the join or the method
 
     @property
     def worth(self) -> tuple[int, int]:
-        return self.books.labels_matched, sum(map(len, self.events.values()))
+        return self.totals.labels_matched, sum(map(len, self.events.values()))
 
     def failing(self, topic: str) -> bool:
         return len(self.rejects[topic]) >= len(self.events[topic])
@@ -52,7 +52,7 @@ def check(settings: Settings, size: int) -> Findings:
     samples = {topic: sampler.sample(topic, size) for topic in sides}
     trial = _try(settings, sides, samples)
     findings = Findings(sides, samples, trial, {}, trial)
-    if any(map(trial.failing, sides)) or not trial.books.labels_matched:
+    if any(map(trial.failing, sides)) or not trial.totals.labels_matched:
         _improve(settings, findings)
     return findings
 
@@ -66,7 +66,7 @@ def _try(settings: Settings, sides: dict[str, list[Side]], samples: dict[str, Sa
     events = Events.concat(list(trial.events.values()))
     if len(events):
         results = StreamProcessor(settings).process(events.take(time_order(events)))
-        trial.books = results.totals
+        trial.totals = results.totals
         trial.refused.update(reject.reason for reject in results.rejects if reject.count is None)
     return trial
 
@@ -91,7 +91,7 @@ def _improve(settings: Settings, findings: Findings) -> None:
         _consider(settings, findings, guess)
     best = findings.suggested_trial
     labels_have_ids = any((events.id_given & events.is_label).any() for events in best.events.values())
-    if not best.books.labels_matched and not labels_have_ids:
+    if not best.totals.labels_matched and not labels_have_ids:
         _consider(settings, findings, findings.suggestion | {"join": {"by": "next"}})
 
 

@@ -33,7 +33,7 @@ def describe(findings: Findings) -> Iterator[str]:
     yield ""
     yield f"Join: {_shares(trial)}"
     yield from (f"  {count:,} refused: {reason}" for reason, count in trial.refused.most_common(_SHOWN))
-    if trial.books.predictions and trial.books.labels and not trial.books.labels_matched:
+    if trial.totals.predictions and trial.totals.labels and not trial.totals.labels_matched:
         yield from _mismatch(Events.concat(list(trial.events.values())))
     if findings.suggestion:
         better = findings.suggested_trial
@@ -52,20 +52,20 @@ def fault(findings: Findings) -> str | None:
     for topic in findings.sides:
         if trial.rejects[topic] and not len(trial.events[topic]):
             return f"every record sampled from {topic!r} was rejected ({trial.rejects[topic][0].reason}); {fix}"
-    for side in {side for sides in findings.sides.values() for side in sides}:
-        if not getattr(trial.books, side):
+    for side in (side for sides in findings.sides.values() for side in sides):
+        if not getattr(trial.totals, side):
             return f"the sample has no {side}; produce some, or check topics.{side} and {side}.when"
-    if trial.books.labels_matched:
+    if trial.totals.labels_matched:
         return None
     other = "give both sides the same stream and id, or raise --sample if labels come very late"
     return f"no label in the sample joins a prediction; {fix if findings.suggestion else other}"
 
 
 def _shares(trial: Trial) -> str:
-    books = trial.books
+    totals = trial.totals
     return (
-        f"{books.labels_matched / max(books.labels, 1):.1%} of {books.labels:,} labels and "
-        f"{books.predictions_matched / max(books.predictions, 1):.1%} of {books.predictions:,} predictions join"
+        f"{totals.labels_matched / max(totals.labels, 1):.1%} of {totals.labels:,} labels and "
+        f"{totals.predictions_matched / max(totals.predictions, 1):.1%} of {totals.predictions:,} predictions join"
     )
 
 

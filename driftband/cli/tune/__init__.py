@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from driftband.cli.inputs import add_input_arguments, open_inputs
-from driftband.cli.options import add_settings_flags
+from driftband.cli.options import add_level_flag, add_settings_flags
 from driftband.cli.progress import Progress, explain_compilation
 from driftband.errors import UserError
 
@@ -11,7 +11,7 @@ from driftband.errors import UserError
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     add_settings_flags(parser)
-    parser.add_argument("--level", dest="set:level", type=float, action="append", metavar="L", help="may repeat")
+    add_level_flag(parser)
     parser.add_argument(
         "--method", action="append", default=[], metavar="NAME", help="a method to try; may repeat (all)"
     )

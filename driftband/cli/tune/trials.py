@@ -13,13 +13,14 @@ from driftband.dataflows.samples import Samples
 from driftband.errors import UserError
 from driftband.formats.files import Reader
 from driftband.operators.processor import StreamProcessor
-from driftband.schemas.batches import Events, Outcomes
+from driftband.schemas.batches import Outcomes
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.calibration import MethodSettings
 from driftband.schemas.settings.root import StreamOverride
 
-_USUAL_CLASS_SCORE = 0.25
+_USUAL_CLASS_SCORE = 0.25  # stands in for the median error, which classes lack
+_SIZES = 1e-100, 1e98  # of the usual score, so that every multiple tried is a valid step
 
 
 class Trial(NamedTuple):
@@ -46,7 +47,7 @@ class _Survey:
     def __init__(self, readers: Sequence[Reader], first_share: float) -> None:
         self._readers, self.samples, self.scales = readers, Samples(), Median()
         self.rejects, self.first_reject, self._size = 0, None, 0
-        for events, rejects in self._chunks():
+        for events, rejects in merged(self._readers):
             self._size += len(events)
             self.samples.observe(events)
             self.rejects += len(rejects)
@@ -55,13 +56,10 @@ class _Survey:
                 self.scales.add(events.scale[events.scale > 0])
         self._cut = round(self._size * first_share)
 
-    def _chunks(self) -> Iterator[tuple[Events, list[Reject]]]:
-        return merged(self._readers)
-
     def outcomes(self, settings: Settings, progress: Callable[[float], None]) -> Iterator[tuple[int, Outcomes]]:
         """Each batch, with 0 if its labels are in the first part and 1 if in the rest."""
         processor, start = StreamProcessor(settings), 0
-        for events, _ in self._chunks():
+        for events, _ in merged(self._readers):
             cut = max(self._cut - start, 0)
             for part, rows in enumerate((slice(cut), slice(cut, None))):
                 results = processor.process(events.take(rows))
@@ -111,7 +109,7 @@ def tune(
     for name in names:
         run(method_table(name, None, settings.method))
     usual = np.nan_to_num(errors.value() / np.nan_to_num(survey.scales.value(), nan=1), nan=_USUAL_CLASS_SCORE)
-    for method in stepped(names, steps, settings.method, float(np.clip(usual, 1e-100, 1e98))):
+    for method in stepped(names, steps, settings.method, float(np.clip(usual, *_SIZES))):
         run(method)
     trials.sort(key=lambda trial: trial.rank)
     if not all(figures.count for figures in trials[0].first + trials[0].rest):
