@@ -23,6 +23,11 @@ class Causes:
 
     def __init__(self) -> None:
         self._causes: dict[str, dict[str, Any]] = {}
+        self._earlier: list[dict[str, Any]] = []
+
+    def restore(self, causes: list[dict[str, Any]]) -> None:
+        """Those of earlier runs, the commonest first."""
+        self._earlier = causes[:_MOST_CAUSES]
 
     def add(self, rejects: Iterable[Reject]) -> None:
         causes = self._causes
@@ -35,7 +40,7 @@ class Causes:
                 streams.append(reject.stream)
 
     def plain(self) -> list[dict[str, Any]]:
-        return merged(list(self._causes.values()))
+        return merged([*self._earlier, *self._causes.values()])
 
 
 def _new_cause(reason: str, reject: Reject) -> dict[str, Any]:

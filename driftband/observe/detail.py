@@ -19,7 +19,7 @@ def detail(scorecards: list[dict[str, Any]], history: Series, alerts: Sequence[E
     cards = {Variant(*(card[name] for name in Variant._fields)): card for card in sorted(scorecards, key=_latest_ts)}
     series = [
         variant._asdict()
-        | _standing(cards.get(variant))
+        | _from_scorecard(cards.get(variant))
         | _columns(history.get(variant, _NO_ROWS))
         | {"alerts": [place for place, entry in enumerate(alerts) if entry.concerns(variant)]}
         for variant in sorted({**cards, **history}, key=lambda variant: reading_order(variant._asdict()))
@@ -32,7 +32,7 @@ def _latest_ts(card: dict[str, Any]) -> float:
     return card["latest"]["ts"] if card["latest"] else -np.inf
 
 
-def _standing(card: dict[str, Any] | None) -> dict[str, Any]:
+def _from_scorecard(card: dict[str, Any] | None) -> dict[str, Any]:
     if card is None:
         return {"figures": None, "latest": None, "labels_needed": 0, "joint": None}
     joint = card["joint"] and card["joint"] | joint_figures(card["joint"])

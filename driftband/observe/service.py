@@ -76,7 +76,7 @@ class Service:
         self._own.adopt(streams)
 
     def observe(self, results: Results) -> None:
-        """Takes every batch, once it is published. The empty ones of an idle pipeline are its pulse."""
+        """Takes every batch, once it is published. The empty ones of an idle pipeline show that it lives."""
         self._own.observe(results)
 
     def on_input(self, lag: int) -> None:

@@ -61,8 +61,8 @@ def alert(stream, step=0, state="firing", severity="page"):
     )
 
 
-def results(*batches, alerts=(), **books):
-    return Results(Totals(**books), outcomes=list(batches), alerts=list(alerts))
+def results(*batches, alerts=(), **totals):
+    return Results(Totals(**totals), outcomes=list(batches), alerts=list(alerts))
 
 
 def stream_stats(names, covered=90):

@@ -6,7 +6,9 @@ import json
 import numpy as np
 import pytest
 
+from driftband.errors import DriftbandError
 from driftband.observe.live import archive
+from driftband.schemas.notices import Reject
 from tests.observe.samples import (
     START_MS,
     FixedStreams,
@@ -82,6 +84,48 @@ def test_what_follows_an_alert_is_added_and_an_unseen_end_is_told(tmp_path):
         assert steps(stream(service, "s0")) == list(range(200, 350))
         assert [one["state"] for one in stream(service, "s0")["alerts"]] == ["firing"]
         assert "around a restart" in eventually(lambda: stream(service, "s1")["alerts"])[0]["resolution"]
+
+
+def test_causes_of_rejects_add_up_over_restarts_with_any_number_of_workers(tmp_path):
+    records, batch, total = HistoryRecords(), results(), 0
+    batch.rejects = [Reject(reason="bad byte at 7", stream="s0", record="x")]
+    for processes in (2, 1, 3, 1):
+        with contextlib.ExitStack() as stack:
+            for number in range(processes):
+                service = stack.enter_context(service_for(settings_in(tmp_path), number, processes, records))
+                service.adopt(FixedStreams())
+                service.observe(batch)
+            total, url = total + processes, f"{service.address.url}/api/overview"
+            expected = [
+                {
+                    "reason": "bad byte at 7",
+                    "count": total,
+                    "streams": ["s0"],
+                    "example": {"stream": "s0", "record": "x"},
+                }
+            ]
+            eventually(lambda url=url, expected=expected: json.loads(get(url)[1])["reject_causes"] == expected)
+    assert len(records.load()) == 1
+
+
+@pytest.mark.parametrize("failing", ["load", "save"])
+def test_an_unusable_topic_costs_one_warning_and_is_used_once_it_is_mended(tmp_path, monkeypatch, caplog, failing):
+    monkeypatch.setattr(archive, "_FILL_SECONDS", 0)
+    records, attempts = HistoryRecords(), []
+
+    def refuse(*_):
+        attempts.append(failing)
+        raise DriftbandError("not authorised")
+
+    setattr(records, failing, refuse)
+    with started(tmp_path, records) as service:
+        service.observe(results(fleet(NAMES, range(50)), alerts=[alert("s0", 40)]))
+        eventually(lambda: len(attempts) > 2)
+        assert steps(stream(service, "s0")) == list(range(50))
+        assert get(f"{service.address.url}/readyz")[0] == 200
+        delattr(records, failing)
+        eventually(lambda: records.get("s0"))
+    assert caplog.text.count("not authorised") == 1
 
 
 @pytest.mark.parametrize("room", [3_500, 1_000_000])

@@ -41,6 +41,8 @@ def running(config):
 def test_a_breakdown_pages_once_and_can_be_looked_at_and_outlives_a_restart(kafka, tmp_path, capsys):
     name, config = f"observe-{uuid.uuid4().hex}", tmp_path / "driftband.toml"
     send_a_breakdown(kafka, name)
+    (producer := Producer({"bootstrap.servers": kafka})).produce(f"{name}.labels", "not JSON")
+    assert producer.flush(60) == 0
 
     def caught_up():
         code, printed = (main(["status", "--config", str(config), "--json", "--limit", "50"]), capsys.readouterr().out)
@@ -66,4 +68,6 @@ def test_a_breakdown_pages_once_and_can_be_looked_at_and_outlives_a_restart(kafk
         with running(config):
             eventually(lambda: len(receiver.posts) == 2, seconds=240)
             assert all(row["open"] for row in eventually(caught_up)["streams"])
+            (cause,) = eventually(lambda: eventually(caught_up)["reject_causes"])
+            assert (cause["count"], cause["example"]["record"]) == (1, "not JSON")
         assert [(post["incident"], post["state"]) for post in receiver.posts] == [(page["incident"], "firing")] * 2

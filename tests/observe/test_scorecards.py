@@ -58,6 +58,24 @@ def test_status_and_the_metrics_leave_out_warm_up(live, capsys):
     assert float(rows[1][4]) == pytest.approx(2 * float(rows[0][4]), rel=0.01)
 
 
+def test_two_workers_show_the_figures_that_one_would(tmp_path):
+    settings, tables = settings_in(tmp_path, level=[0.8, 0.9]), [sensor("a", 100), sensor("b", 400, 3, seed=1)]
+
+    def overview(service):
+        return json.loads(get(f"{service.address.url}/api/overview")[1])
+
+    with service_for(settings) as service:
+        Fed(service, settings).feed(*tables)
+        alone = overview(service)
+    with service_for(settings, 0, 2) as first, service_for(settings, 1, 2) as second:
+        for service, table in zip((first, second), tables, strict=True):
+            Fed(service, settings).feed(table)
+        together = overview(second)
+    assert [level["judged"] for level in alone["levels"]] == [482, 462]
+    for key in ("levels", "breakdown"):
+        assert together[key] == list(map(pytest.approx, alone[key]))
+
+
 def test_status_gives_a_streams_latest_intervals(live, capsys):
     latest = json.loads(get(f"{live.url}/api/stream?name=a")[1])["series"][0]["latest"]
     assert main(["status", "--url", live.url, "--stream", "a"]) == 0

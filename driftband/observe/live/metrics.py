@@ -54,14 +54,14 @@ class _Collector:
 
 
 def _samples(vitals: dict[str, Any]) -> Iterator[tuple[str, dict[str, str], float]]:
-    books = vitals["books"]
-    since_start = {name: count - vitals["books_at_start"][name] for name, count in books.items()}
+    totals = vitals["totals"]
+    since_start = {name: count - vitals["totals_at_start"][name] for name, count in totals.items()}
     for side in ("predictions", "labels"):
         yield "records_total", {"side": side}, since_start[side]
-        yield "waiting_records", {"side": side}, books[f"{side}_waiting"]
+        yield "waiting_records", {"side": side}, totals[f"{side}_waiting"]
         for fate in ("matched", "duplicate", "expired", "rejected"):
             yield "records_settled_total", {"side": side, "fate": fate}, since_start[f"{side}_{fate}"]
-    yield "streams", {}, books["streams"]
+    yield "streams", {}, totals["streams"]
     yield "streams_evicted_total", {}, since_start["streams_evicted"]
     yield "unreadable_total", {}, since_start["unreadable"]
     if vitals["lag"] is not None:

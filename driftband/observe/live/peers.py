@@ -79,28 +79,28 @@ class Peers:
     def address(self, process: int) -> Address:
         if process not in self.on_this_machine:
             return Address(self.hosts[process], self.usual_port(process), self.identity)
-        return _read(self._card(process)) or Address(self._own_host, self.usual_port(process), self.identity)
+        return _read(self._address_file(process)) or Address(self._own_host, self.usual_port(process), self.identity)
 
     def announce(self, port: int) -> Address:
         address = Address(self._own_host, port, self.identity)
         with contextlib.suppress(OSError):  # with no disk, only the usual port can be found
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._card(self.process).write_text(json.dumps(address._asdict()))
+            self._address_file(self.process).write_text(json.dumps(address._asdict()))
         return address
 
     def withdraw(self, address: Address) -> None:
         # A second copy of the pipeline may have put its own there since.
-        if _read(self._card(self.process)) == address:
+        if _read(self._address_file(self.process)) == address:
             with contextlib.suppress(OSError):
-                self._card(self.process).unlink()
+                self._address_file(self.process).unlink()
                 self._folder.rmdir()
 
-    def _card(self, process: int) -> Path:
+    def _address_file(self, process: int) -> Path:
         return self._folder / f"address-{process}.json"
 
 
-def _read(card: Path) -> Address | None:
+def _read(path: Path) -> Address | None:
     try:
-        return Address(**json.loads(card.read_bytes()))
+        return Address(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None

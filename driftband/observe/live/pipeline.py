@@ -44,10 +44,10 @@ class Pipeline:
 
     def overview(self, limit: int, find: str, sort: str = WORST_FIRST, offset: int = 0) -> dict[str, Any]:
         vitals, tables, missing = self._survey("streams", limit=offset + limit, find=find, sort=sort)
-        books: Counter[str] = Counter()
+        totals: Counter[str] = Counter()
         open_alerts: Counter[tuple[str, str]] = Counter()
         for process in vitals:
-            books.update(process["books"])
+            totals.update(process["totals"])
             open_alerts.update({(kind, severity): n for kind, severity, n in process["open_alerts"]})
         lags = [process["lag"] for process in vitals if process["lag"] is not None]
         tallies, samples = _joined(tables, "tallies"), [table["unmatched"] for table in tables]
@@ -59,7 +59,7 @@ class Pipeline:
             "still_seconds": max((process["still_seconds"] or 0 for process in vitals), default=0),
             "missing": missing,
             "lag": sum(lags) if lags else None,
-            "books": dict(books),
+            "books": dict(totals),
             "levels": by_level(tallies),
             "breakdown": breakdown(tallies)[:_LONGEST_BREAKDOWN],
             "reject_causes": merged(_joined(tables, "reject_causes")),
@@ -73,8 +73,8 @@ class Pipeline:
     def stream(self, name: str, **query: str) -> dict[str, Any]:
         vitals, answers, missing = self._survey("stream", name=name, **query)
         found = next(filter(None, answers), None)
-        standing = {"known": bool(found), "silenced": _is_silenced(name, vitals[0]["silences"]), "missing": missing}
-        return (found or {"series": [], "alerts": [], "unmatched": None}) | standing
+        status = {"known": bool(found), "silenced": _is_silenced(name, vitals[0]["silences"]), "missing": missing}
+        return (found or {"series": [], "alerts": [], "unmatched": None}) | status
 
     def _survey(self, question: str, **query: Any) -> tuple[list[Any], list[Any], list[str]]:
         """Vitals, answers and who is missing. A process that hangs is not waited for twice."""

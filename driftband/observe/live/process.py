@@ -7,15 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from driftband.observe.alert_log import AlertLog
-from driftband.observe.causes import Causes
 from driftband.observe.detail import detail
-from driftband.observe.history import History, thinning
+from driftband.observe.history import thinning
 from driftband.observe.live.archive import Archive, HistoryStore
 from driftband.observe.live.vitals import Vitals
 from driftband.observe.ranking import WORST_FIRST, by_stream, ranked
 from driftband.operators.processor.inspector import Inspector
-from driftband.operators.processor.routing import Routing
 from driftband.schemas.batches import NS_PER_MS, Results, StreamStats, Totals
 from driftband.schemas.notices import Alert
 from driftband.schemas.settings import Settings
@@ -42,10 +39,8 @@ class Process:
     def __init__(self, settings: Settings, number: int, processes: int, store: HistoryStore) -> None:
         self.counters = Vitals(settings)
         self._settings, self._number = settings, number
-        self._alerts = AlertLog()
-        self._history = History(settings.http.history // processes, recent_share=0.5)
-        self._causes = Causes()
-        self.archive = Archive(store, self._alerts, self._history, number, processes, Routing.of(settings))
+        self.archive = Archive(store, number, processes, settings)
+        self._alerts, self._history, self._causes = self.archive.alerts, self.archive.history, self.archive.causes
         self._streams: Streams | None = None
         # Ranking takes time from the dataflow, so a crowd of viewers has to take turns.
         self._ranking = threading.Lock()
@@ -63,8 +58,8 @@ class Process:
         self._history.observe(results)
         self.counters.observe(results)
         self._causes.add(results.rejects)
-        self._alerts.record(results.alerts)
         if results.alerts:
+            self._alerts.record(results.alerts)
             self.archive.wake()
 
     def vitals(self, with_streams: str = "") -> dict[str, Any]:
@@ -73,7 +68,7 @@ class Process:
             "process": self._number,
             "open_alerts": self._alerts.open_counts(),
             "silences": self.silences(),
-            "streams": self._ranked(len(chosen), lambda name: name in chosen)["streams"] if chosen else [],
+            "streams": self._ranked(len(chosen), chosen.__contains__)["streams"] if chosen else [],
         }
 
     def streams(self, limit: str, find: str, sort: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One process's counters and pulse."""
+"""One process's counters, and whether it is making progress."""
 
 import math
 import resource
@@ -70,8 +70,8 @@ class Vitals:
     def read(self) -> dict[str, Any]:
         now, waiting, usage = time.monotonic(), self._waiting, resource.getrusage(resource.RUSAGE_SELF)
         return {
-            "books": asdict(self._totals),
-            "books_at_start": asdict(self._totals_at_start or Totals()),
+            "totals": asdict(self._totals),
+            "totals_at_start": asdict(self._totals_at_start or Totals()),
             "lag": self._lag,
             "outcomes": [(level, self._outcomes[level], self._covered[level]) for level in self._levels],
             "fired": [(*key, count) for key, count in list(self._fired.items())],

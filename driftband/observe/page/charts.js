@@ -271,24 +271,14 @@ class Charts {
 
   // The last point at or before a time.
   indexAt(ms) {
-    return Math.max(
-      0,
-      this.points.ts.findLastIndex((ts) => ts <= ms),
-    );
+    const index = this.points.ts.findLastIndex((ts) => ts <= ms);
+    return Math.max(0, index);
   }
 
   pointAt(index) {
     const { ts } = this.points;
-    this.read(
-      clamp(
-        index,
-        Math.max(
-          0,
-          ts.findIndex((ms) => ms >= this.range[0]),
-        ),
-        this.indexAt(this.range[1]),
-      ),
-    );
+    const first = ts.findIndex((ms) => ms >= this.range[0]);
+    this.read(clamp(index, Math.max(0, first), this.indexAt(this.range[1])));
     this.keyedTs = ts[this.index];
     this.plots.forEach((plot) => plot.setCursor({ left: plot.valToPos(this.keyedTs, "x"), top: 1 }));
   }

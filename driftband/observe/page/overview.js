@@ -152,9 +152,7 @@ function rejectsPanel({ reject_causes, unmatched }) {
       ],
     );
   };
-  const reach = source.live
-    ? "Since the pipeline started. The rejects topic has every one."
-    : "rejects.jsonl has every one.";
+  const reach = `${source.live ? "The rejects topic" : "rejects.jsonl"} has every one.`;
   const list = reject_causes.length
     ? element("ol", {}, reject_causes.map(item))
     : element("p", {}, "No record was rejected or expired.");

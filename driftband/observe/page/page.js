@@ -26,7 +26,7 @@ function troubles() {
   ];
 }
 
-function showPulse() {
+function showStatus() {
   const problems = troubles();
   fill("problem", problems.join("\n"));
   if (!overview.answer) return;
@@ -66,7 +66,7 @@ function show() {
   if (chosen("level") == null && detail?.series.length) return choose(seriesLink(firstSeries(detail)), true);
   if (overview.answer) (showOverview(overview.answer, overview.query), showNotices(overview.answer));
   showStream(detail, overview.answer);
-  showPulse();
+  showStatus();
 }
 
 const load = (again) =>
@@ -114,7 +114,7 @@ async function start() {
   byId("find").value = chosen("find") ?? "";
   listen();
   if (source.live) {
-    setInterval(showPulse, 1000);
+    setInterval(showStatus, 1000);
     setTimeout(keepFresh, LEAST_PAUSE_MS);
     document.onvisibilitychange = () => document.hidden || load(true);
   }
