@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 
 from driftband.cli import main
 from driftband.formats.encoding import Encoder, json_lines, plain_events
-from driftband.formats.encoding.arrow import arrow_slices
+from driftband.formats.encoding.arrow import arrow_streams
 from driftband.formats.encoding.avro import AvroWriter
 from driftband.formats.encoding.bundles import MAX_BYTES
 from driftband.formats.encoding.protobuf import ProtobufWriter
@@ -85,8 +85,8 @@ def test_bundles_keep_each_streams_order_in_small_messages(form):
 def test_an_arrow_message_does_not_grow_with_the_batch_that_it_was_cut_from(role):
     (batch,) = getattr(sample_results(), role)
     batch.classes = batch.model = batch.horizon = batch.carried = None
-    write = arrow_slices(batch.take(np.zeros(20_000, int)))
-    assert max(len(write(row, row + 1)) for row in (0, 1, 19_999)) < 4_000
+    first, second, _, last = arrow_streams(batch.take(np.zeros(20_000, int)), [0, 1, 2, 19_999, 20_000])
+    assert max(map(len, (first, second, last))) < 4_000
 
 
 def test_arrow_outcomes():
@@ -130,7 +130,7 @@ def test_an_ellipsoid_and_its_verdict_are_written_in_every_format():
         schema = json.loads(avro.schemas[0])
         for events in (
             plain_events(batch),
-            pa.ipc.open_stream(arrow_slices(batch)(0, 3)).read_all().to_pylist(),
+            pa.ipc.open_stream(arrow_streams(batch, [0, 3])[0]).read_all().to_pylist(),
             [fastavro.schemaless_reader(io.BytesIO(message), schema) for message in avro.write(b"", batch)],
             [
                 MessageToDict(protobuf.message.FromString(message[1:]), preserving_proto_field_name=True)

@@ -1,6 +1,6 @@
 """Arrow IPC out: each message is a whole stream, with one record batch."""
 
-from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,8 +51,14 @@ def _array(column: Any, field: Any, rows: int) -> Any:
     return pa.array(np.asarray(column), field.type, ~finite if blank else None)
 
 
-def arrow_slices(batch: Intervals | Outcomes) -> Callable[[int, int], bytes]:
+def arrow_streams(batch: Intervals | Outcomes, edges: list[int]) -> list[bytes]:
+    """All are written as one stream, which is then cut up: `serialize` would go through each twice."""
     columns, schema, head = flat_fields(batch), _SCHEMAS[type(batch)], _HEADS[type(batch)]
     arrays = [_array(columns.get(field.name), field, len(batch)) for field in schema]
-    rows = pa.RecordBatch.from_arrays(arrays, schema=schema)
-    return lambda start, stop: b"".join((head, rows.slice(start, stop - start).serialize(), _END_OF_STREAM))
+    # A table is written in batches that end wherever a chunk of any column does.
+    arrays[0] = pa.chunked_array([arrays[0].slice(start, stop - start) for start, stop in pairwise(edges)])
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema) as writer:
+        writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+    source = pa.BufferReader(whole := sink.getvalue())
+    ends, text = [source.tell() for _ in pa.ipc.MessageReader.open_stream(source)], memoryview(whole)
+    return [b"".join((head, text[start:stop], _END_OF_STREAM)) for start, stop in pairwise(ends)]

@@ -1,50 +1,49 @@
 """Many events a message. Each message holds one stream's, so that its key is still the stream."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from driftband.formats.encoding.rows import CACHED_ROWS, json_rows
 from driftband.schemas.batches import Intervals, Outcomes
 
-# Given a batch, a function that writes the rows from `start` to `stop` as one message.
-Slicer = Callable[[Intervals | Outcomes], Callable[[int, int], bytes]]
-MAX_BYTES = 262_144
-_MAX_ROWS = 1_000
+# Writes a batch as messages, each with the rows from one edge to the next.
+BundleWriter = Callable[[Intervals | Outcomes, list[int]], list[bytes]]
+MAX_BYTES = 262_144  # a quarter of Kafka's usual limit
+_MAX_ROWS = 1_000  # of ordinary events, so many fit
 
 
-class JsonSlices:
-    """Slices are asked for in order, so rows are written a few at a time, as they come to be needed."""
-
-    def __init__(self, batch: Intervals | Outcomes) -> None:
-        self._batch, self._first, self._edges, self._text = batch, 0, [0], memoryview(b"")
-
-    def __call__(self, start: int, stop: int) -> bytes:
-        if start < self._first or stop >= self._first + len(self._edges):
-            text, ends = json_rows(self._batch.take(slice(start, max(stop, start + CACHED_ROWS))), b",")
-            self._first, self._edges, self._text = start, [0, *ends.tolist()], memoryview(text)
-        rows = self._text[self._edges[start - self._first] : self._edges[stop - self._first] - len(b",")]
-        return b"".join((b"[", rows, b"]"))
+def json_arrays(batch: Intervals | Outcomes, edges: list[int]) -> list[bytes]:
+    messages = []
+    for _, group in groupby(pairwise(edges), lambda bounds: bounds[0] // CACHED_ROWS):
+        starts, stops = np.array(list(group)).T
+        text, ends = json_rows(batch.take(slice(starts[0], stops[-1])), b",")
+        places = pairwise([0, *ends[stops - starts[0] - 1].tolist()])
+        messages += [b"".join((b"[", text[start : stop - len(b",")], b"]")) for start, stop in places]
+    return messages
 
 
-def _fitting(write: Callable[[int, int], bytes], start: int, stop: int, max_bytes: int) -> list[bytes]:
-    rows = stop - start
-    if rows <= _MAX_ROWS and (len(message := write(start, stop)) <= max_bytes or rows == 1):
-        return [message]
-    middle = start + rows // 2
-    return _fitting(write, start, middle, max_bytes) + _fitting(write, middle, stop, max_bytes)
+def _halved(batch: Intervals | Outcomes, write: BundleWriter, max_bytes: int) -> list[bytes]:
+    """Until each message fits, or has one event."""
+    edges, messages = [0, len(batch) // 2, len(batch)], []
+    for (start, stop), message in zip(pairwise(edges), write(batch, edges), strict=True):
+        fits = len(message) <= max_bytes or stop - start == 1
+        messages += [message] if fits else _halved(batch.take(slice(start, stop)), write, max_bytes)
+    return messages
 
 
-def bundle(batch: Intervals | Outcomes, slicer: Slicer, max_bytes: int) -> tuple[list[str | None], list[bytes]]:
+def bundle(batch: Intervals | Outcomes, write: BundleWriter, max_bytes: int) -> tuple[list[str | None], list[bytes]]:
+    """Keys and values."""
     streams, groups = batch.stream.distinct()
-    write = slicer(batch.take(np.argsort(groups.astype(np.min_scalar_type(len(streams))), kind="stable")))
-    edges = [0, *np.bincount(groups).cumsum().tolist()]
-    max_bytes = min(max_bytes, MAX_BYTES)
-    keys: list[str | None] = []
-    values: list[bytes] = []
-    for stream, (start, stop) in zip(streams, pairwise(edges), strict=True):
-        messages = _fitting(write, start, stop, max_bytes)
-        keys += [stream] * len(messages)
-        values += messages
+    order = np.argsort(
+        groups.astype(np.min_scalar_type(len(streams))), kind="stable"
+    )  # a radix sort, if they are small
+    batch, bounds = batch.take(order), pairwise([0, *np.bincount(groups).cumsum().tolist()])
+    edges = [*(edge for start, stop in bounds for edge in range(start, stop, _MAX_ROWS)), len(batch)]
+    keys, values, max_bytes = batch.stream[edges[:-1]].tolist(), write(batch, edges), min(max_bytes, MAX_BYTES)
+    for at in reversed([at for at, value in enumerate(values) if len(value) > max_bytes]):
+        if edges[at + 1] - edges[at] > 1:
+            values[at : at + 1] = halves = _halved(batch.take(slice(edges[at], edges[at + 1])), write, max_bytes)
+            keys[at : at + 1] = [keys[at]] * len(halves)
     return keys, values

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from driftband.formats.encoding.bundles import MAX_BYTES, JsonSlices, Slicer, bundle
+from driftband.formats.encoding.bundles import MAX_BYTES, BundleWriter, bundle, json_arrays
 from driftband.formats.encoding.rows import CACHED_ROWS, Batch, json_events
 from driftband.formats.extras import needing
 from driftband.formats.layout import OUTPUTS, json_schemas
@@ -29,16 +29,16 @@ class Encoder:
         """`max_bytes` limits a message of many events."""
         self._max_bytes = max_bytes
         self._outcomes, self._topics = settings.outcomes, settings.topics.outputs
-        self._slicer: Slicer | None = None
+        self._write_bundles: BundleWriter | None = None
         self._writers: dict[str, Any] = {}
         self._prefixes: dict[str, bytes] = {}
         form = settings.output.format
         if form == "json-array":
-            self._slicer = JsonSlices
+            self._write_bundles = json_arrays
         elif form == "arrow":
             with needing("arrow"):
-                from driftband.formats.encoding.arrow import arrow_slices
-            self._slicer = arrow_slices
+                from driftband.formats.encoding.arrow import arrow_streams
+            self._write_bundles = arrow_streams
         elif form != "json":
             with needing("registry"):
                 from driftband.formats.encoding.avro import AvroWriter
@@ -62,8 +62,8 @@ class Encoder:
         outcomes = results.chosen_outcomes(self._outcomes)
         for role, kind, every in (("intervals", Intervals, results.intervals), ("outcomes", Outcomes, outcomes)):
             batches: list[Any] = list(filter(len, every))
-            if self._slicer and batches:
-                yield role, *bundle(kind.concat(batches), self._slicer, self._max_bytes)
+            if self._write_bundles and batches:
+                yield role, *bundle(kind.concat(batches), self._write_bundles, self._max_bytes)
             else:
                 for piece in (piece for batch in batches for piece in batch.pieces(CACHED_ROWS)):
                     yield role, piece.stream.tolist(), self._values(role, piece)
