@@ -63,7 +63,7 @@ def execute(arguments: Namespace) -> None:
         demo.send_traffic(settings, retry, readings=None, pace=0.1, step_ms=100)
         return
 
-    from driftband.dataflows.recording import Recording, recorded
+    from driftband.dataflows.recording import Recording
     from driftband.dataflows.run import run
 
     explain_compilation()
@@ -92,9 +92,7 @@ def execute(arguments: Namespace) -> None:
         )
         Topics(Clients(settings), retry).create(inputs)
         threading.Thread(target=simulate, daemon=True).start()
-        processor = run(
-            settings, retry, observers=[lambda results: recording.write(recorded(results)), narrator.observe]
-        )
+        processor = run(settings, retry, observers=[recording.write, narrator.observe])
     assert processor
     recording.finish(processor)
     print(f"\n{recording.summary}\nreport: {out / 'report.html'}")

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
 
 import orjson
 
 from driftband.dataflows.summary import Summary
-from driftband.formats.encoding.rows import json_lines
+from driftband.formats.encoding.rows import CACHED_ROWS, json_lines
 from driftband.formats.layout import OUTPUTS
 from driftband.observe.report import Report
 from driftband.operators.processor import StreamProcessor
@@ -17,18 +16,6 @@ from driftband.schemas.batches import Results
 from driftband.schemas.notices import Reject
 
 FILES = [*(f"{role}.jsonl" for role in OUTPUTS), "summary.json", "report.html"]
-
-
-class Recorded(NamedTuple):
-    results: Results
-    lines: dict[str, list[Any]]  # by role
-
-
-def recorded(results: Results) -> Recorded:
-    """The costly part of writing, which any thread may do."""
-    batches: dict[str, Sequence[Any]] = {"intervals": results.intervals, "outcomes": results.outcomes}
-    batches |= {"alerts": [results.alerts], "rejects": [results.rejects]}
-    return Recorded(results, {role: list(map(json_lines, found)) for role, found in batches.items()})
 
 
 class Recording:
@@ -43,13 +30,15 @@ class Recording:
             self._files = {role: stack.enter_context((self._draft / f"{role}.jsonl").open("wb")) for role in OUTPUTS}
             self._stack = stack.pop_all()
 
-    def write(self, item: Recorded) -> None:
-        self.summary.observe(item.results)
-        self._report.observe(item.results)
-        for role, lines in item.lines.items():
-            self._files[role].writelines(lines)
+    def write(self, results: Results) -> None:
+        self.summary.observe(results)
+        self._report.observe(results)
+        for role, batches in (("intervals", results.intervals), ("outcomes", results.outcomes)):
+            self._files[role].writelines(json_lines(piece) for batch in batches for piece in batch.pieces(CACHED_ROWS))
+        self._files["alerts"].write(json_lines(results.alerts))
+        self._files["rejects"].write(json_lines(results.rejects))
 
-    def reject_unreadable(self, rejects: list[Reject]) -> None:
+    def write_unreadable(self, rejects: list[Reject]) -> None:
         self.summary.count_unreadable(rejects)
         self._files["rejects"].write(json_lines(rejects))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from driftband.dataflows.recording import Recorded, Recording, recorded
+from driftband.dataflows.recording import Recording
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.summary import Summary
 from driftband.dataflows.warm_start import load_calibration
@@ -19,7 +19,7 @@ from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 
 Chunk = tuple[Events, list[Reject]]
-_CHUNKS_AHEAD = 2
+_CHUNKS_AHEAD = 2  # so that no thread waits for work, and little is held in memory
 
 
 def merged(readers: Sequence[Reader], by_stream: bool = False) -> Iterator[Chunk]:
@@ -47,23 +47,23 @@ def replay(
         processor.restore(piece, header)
     recording = Recording(out, [reader.name for reader in readers])
 
-    def encode(results: Future[Results]) -> Recorded:
-        return recorded(results.result())
+    def write(rejects: list[Reject], results: Future[Results]) -> None:
+        recording.write_unreadable(rejects)
+        recording.write(results.result())
 
-    # Reading, calibrating and encoding run side by side, each in order.
-    with ThreadPoolExecutor(1) as calibrating, ThreadPoolExecutor(1) as encoding:
-        running: deque[Future[Recorded]] = deque()
+    # Reading, calibrating and writing run side by side, each in order.
+    with ThreadPoolExecutor(1) as calibrating, ThreadPoolExecutor(1) as writing:
+        running: deque[Future[None]] = deque()
         for events, rejects in merged(readers, processor.routing.shares):
             samples.observe(events)
-            recording.reject_unreadable(rejects)
             last_ts = int(events.ts[-1]) if len(events) else last_ts
-            running.append(encoding.submit(encode, calibrating.submit(processor.process, events)))
+            running.append(writing.submit(write, rejects, calibrating.submit(processor.process, events)))
             if len(running) > _CHUNKS_AHEAD:
-                recording.write(running.popleft().result())
+                running.popleft().result()
             progress(sum(reader.progress for reader in readers) / len(readers))
         for item in running:
-            recording.write(item.result())
-    recording.write(recorded(processor.finish(last_ts)))
+            item.result()
+    recording.write(processor.finish(last_ts))
     recording.finish(processor)
     summary, books = recording.summary, recording.summary.books
     if not books.predictions_matched:
