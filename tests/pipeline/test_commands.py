@@ -2,9 +2,14 @@
 
 import subprocess
 import time
+from contextlib import closing
 
 import numpy as np
 
+from driftband.dataflows.kafka.clients import Clients
+from driftband.dataflows.kafka.commands import CommandReader, commands_topic, send_command
+from driftband.schemas.commands import Command
+from driftband.schemas.settings import load_settings
 from tests.observe.samples import Receiver
 from tests.pipeline.rig import DRIFTBAND, Rig, eventually
 
@@ -64,3 +69,13 @@ def test_a_first_start_on_old_data_pages_only_for_a_stream_that_is_still_there(k
         with rig.running():
             assert eventually(lambda: told(receiver)) == {"pump-1"}
         assert len(rig.read("alerts")) == 2 * len(STREAMS)
+
+
+def test_commands_sent_while_it_was_down_are_there_for_its_first_batch(rig):
+    rig.create("commands", 1)
+    settings, sent = load_settings(rig.config), [Command("ack", "old"), Command("reset", "a"), Command("ack", "b")]
+    for command in sent:
+        send_command(settings, command)
+    with closing(CommandReader(Clients(settings), commands_topic(settings), 1)) as reader:
+        assert reader.read() == (sent[1:], 3)
+        assert reader.read() == ([], 3)

@@ -1,9 +1,10 @@
 """The commands topic. Every worker reads all of it, and copies what it finds into its next journal entry."""
 
+import contextlib
 import logging
 
 import msgspec
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
 from driftband.dataflows.kafka.clients import CONNECT_SECONDS, Clients, raise_if_lasting
 from driftband.dataflows.kafka.topics import GIVING_UP, append
@@ -20,23 +21,35 @@ def commands_topic(settings: Settings) -> str:
     return f"{settings.name}.commands"
 
 
+def commands_in(message: Message) -> list[Command]:
+    """One, or none if the record is something else."""
+    try:
+        return [msgspec.json.decode(message.value() or b"", type=Command)]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        log.warning("ignored the record at offset %d of %s: %.200s", message.offset(), message.topic(), error)
+        return []
+
+
 class CommandReader:
     def __init__(self, clients: Clients, topic: str, start: int) -> None:
+        """Waits for any that were sent while the pipeline was down, so that the backlog cannot overtake them."""
         self._consumer, self._offset = clients.consumer(rules={"auto.offset.reset": "earliest"}), start
-        self._consumer.assign([TopicPartition(topic, 0, start)])
+        self._consumer.assign([partition := TopicPartition(topic, 0, start)])
+        self._first: list[Message] = []
+        with contextlib.suppress(KafkaException):  # in an outage they are read when it is over
+            ends = self._consumer.get_watermark_offsets(partition, timeout=CONNECT_SECONDS)
+            if ends and ends[1] > start:
+                self._first = self._consumer.consume(1, CONNECT_SECONDS)
 
     def read(self) -> tuple[list[Command], int]:
         """Those that have come, without waiting, and the offset after them."""
-        commands = []
-        for message in self._consumer.consume(_AT_ONCE, 0):
+        commands, messages, self._first = [], self._first + self._consumer.consume(_AT_ONCE, 0), []
+        for message in messages:
             if message.error():
                 raise_if_lasting(message)
-                continue
-            self._offset = (message.offset() or 0) + 1
-            try:
-                commands.append(msgspec.json.decode(message.value() or b"", type=Command))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                log.warning("ignored the record at offset %d of %s: %.200s", self._offset - 1, message.topic(), error)
+            else:
+                self._offset = (message.offset() or 0) + 1
+                commands += commands_in(message)
         return commands, self._offset
 
     def close(self) -> None:
