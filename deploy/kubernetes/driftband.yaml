@@ -7,6 +7,9 @@ data:
   driftband.toml: |
     [kafka]
     brokers = "kafka:9092"
+
+    [state]
+    max_streams = 200_000  # for each pod: at about 9 KB a stream, half its memory limit
 ---
 apiVersion: v1
 kind: Service
