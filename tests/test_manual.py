@@ -23,7 +23,7 @@ def test_python_examples_run(page):
     exec(example, {})
 
 
-@pytest.mark.parametrize("page", ["docs/concepts.md", "docs/joins.md"])
+@pytest.mark.parametrize("page", ["docs/concepts.md", "docs/joins.md", "docs/events.md", "docs/forecast.md"])
 def test_settings_examples_are_valid(page):
     (example,) = blocks(page, "toml")
     assert parse_settings(tomllib.loads(example)).model_fields_set

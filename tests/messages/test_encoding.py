@@ -111,7 +111,7 @@ def test_schema_command(subject, capsys):
 
 def test_the_examples_in_the_manual_are_valid():
     examples = re.findall(r"```json (\w+)\n(.*?)```", (ROOT / "docs/events.md").read_text(), re.DOTALL)
-    assert len(examples) == 5
+    assert len(examples) == 6
     for name, text in examples:
         jsonschema.validate(event := strict(text), EVENTS[name].model_json_schema())
         assert EVENTS[name].model_validate(event).model_fields_set == event.keys()
