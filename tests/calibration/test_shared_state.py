@@ -10,6 +10,7 @@ import pytest
 from bytewax.recovery import init_db_dir
 
 import driftband
+from driftband.errors import UserError
 from driftband.formats.decoding import Decoder
 from driftband.formats.encoding import plain_events
 from driftband.operators.merge import time_order
@@ -109,6 +110,8 @@ def test_a_users_dataflow_takes_up_a_pool_after_one_run_with_one_worker(tmp_path
 
     first = run(2)
     monkeypatch.setattr(test_operator, "SETTINGS", driftband.Settings(outcomes="all", pool=True))
+    with pytest.raises(UserError, match="run once with one worker"):
+        run(2)
     later = [run(1), run(3)]
     assert sum(len(each["outcomes"]) for each in (first, *later)) == 2_400
     assert {event["status"] for each in later for event in each["intervals"]} == {"ok"}
