@@ -78,7 +78,7 @@ def execute(arguments: Namespace) -> None:
         )
         demo.send_traffic(settings, retry, demo.ROUND, pace=0.002, step_ms=60_000)
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while recording.summary.books.labels < demo.ROUND * len(demo.SENSORS) and time.monotonic() < deadline:
+        while recording.summary.totals.labels < demo.ROUND * len(demo.SENSORS) and time.monotonic() < deadline:
             time.sleep(0.05)
         retry.stop_requested = True
 

@@ -65,9 +65,9 @@ def replay(
             item.result()
     recording.write(processor.finish(last_ts))
     recording.finish(processor)
-    summary, books = recording.summary, recording.summary.books
-    if not books.predictions_matched:
-        accepted = books.predictions - books.predictions_rejected, books.labels - books.labels_rejected
+    summary, totals = recording.summary, recording.summary.totals
+    if not totals.predictions_matched:
+        accepted = totals.predictions - totals.predictions_rejected, totals.labels - totals.labels_rejected
         if summary.first_reject and not all(accepted):
             side = "label" if accepted[0] else "prediction" if accepted[1] else "record"
             raise UserError(

@@ -15,7 +15,7 @@ from driftband.operators.processor.scorecards import COUNTS, SCORECARD, SUMS, ta
 from driftband.schemas.batches import Results, Totals
 from driftband.schemas.notices import Reject
 
-_ROWS_PRINTED = 24
+_ROWS_PRINTED = 24  # a longer breakdown would scroll off a terminal, and is in the report
 
 
 class Summary:
@@ -27,7 +27,7 @@ class Summary:
         self.first_reject: Reject | None = None
 
     @property
-    def books(self) -> Totals:
+    def totals(self) -> Totals:
         return self._totals + Totals(unreadable=self._unreadable)
 
     def count_unreadable(self, rejects: list[Reject]) -> None:
@@ -55,7 +55,7 @@ class Summary:
             for number, variant in self._variants.by_number().items()
         ]
         return {
-            "books": asdict(self.books),
+            "books": asdict(self.totals),
             "levels": by_level(tallies),
             "breakdown": breakdown(tallies),
             "intervals": self._intervals,
@@ -65,10 +65,10 @@ class Summary:
         }
 
     def __str__(self) -> str:
-        books, summary = self.books, self.as_dict()
+        totals, summary = self.totals, self.as_dict()
         lines = [
-            f"{books.predictions:,} predictions and {books.labels:,} labels in {books.streams:,} "
-            f"stream{'s' * (books.streams != 1)}; {books.predictions_matched:,} joined"
+            f"{totals.predictions:,} predictions and {totals.labels:,} labels in {totals.streams:,} "
+            f"stream{'s' * (totals.streams != 1)}; {totals.predictions_matched:,} joined"
         ]
         for level in summary["levels"]:
             width = "" if level["mean_width"] is None else f", mean width {level['mean_width']:.4g}"
@@ -77,11 +77,13 @@ class Summary:
         if len(summary["levels"]) < len(summary["breakdown"]) <= _ROWS_PRINTED:
             lines += map(printable, score_table(summary["breakdown"]))
         for side in ("predictions", "labels"):
-            fates = {fate: getattr(books, f"{side}_{fate}") for fate in ("waiting", "duplicate", "expired", "rejected")}
+            fates = {
+                fate: getattr(totals, f"{side}_{fate}") for fate in ("waiting", "duplicate", "expired", "rejected")
+            }
             if any(fates.values()):
                 lines.append(f"other {side}: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.items() if n))
-        if books.unreadable:
-            lines.append(f"unreadable records: {books.unreadable:,} rejected")
+        if totals.unreadable:
+            lines.append(f"unreadable records: {totals.unreadable:,} rejected")
         if self.first_reject:
             lines.append(f"rejects: {self._rejects:,}; the first: {printable(self.first_reject.reason)}")
         lines.append("alerts: " + (", ".join(f"{n:,} {kind}" for kind, n in sorted(self._alerts.items())) or "none"))

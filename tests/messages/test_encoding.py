@@ -12,9 +12,8 @@ from google.protobuf.json_format import MessageToDict
 from driftband.cli import main
 from driftband.formats.encoding import Encoder, json_lines, plain_events
 from driftband.formats.encoding.arrow import arrow_streams
-from driftband.formats.encoding.avro import AvroWriter
 from driftband.formats.encoding.bundles import MAX_BYTES
-from driftband.formats.encoding.protobuf import ProtobufWriter
+from driftband.formats.encoding.framed import AvroWriter, ProtobufWriter
 from driftband.formats.layout import EVENTS, OUTPUTS
 from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings

@@ -16,7 +16,7 @@ from driftband.cli import main
 from driftband.errors import RegistryUnavailable, UserError
 from driftband.formats.decoding import Decoder
 from driftband.formats.encoding import Encoder
-from driftband.formats.encoding.protobuf import ProtobufWriter
+from driftband.formats.encoding.framed import ProtobufWriter
 from driftband.formats.layout import OUTPUTS
 from driftband.formats.protoc import describe
 from driftband.schemas.settings import load_settings, parse_settings

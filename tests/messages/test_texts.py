@@ -89,18 +89,18 @@ def test_shares_behave_like_dicts_and_put_the_likeliest_first(seed):
     ]
 
 
-def test_a_shelf_keeps_the_latest_text_of_each_place_in_bounded_room():
-    rng, shelf, expected, handed_out = random.Random(0), TextTable(Texts.of(["stored", None])), ["stored", None], []
+def test_a_table_keeps_the_latest_text_of_each_place_in_bounded_room():
+    rng, table, expected, handed_out = random.Random(0), TextTable(Texts.of(["stored", None])), ["stored", None], []
     for turn in range(400):
         expected += [None] * (min(2 + turn, 150) - len(expected))
         places = rng.sample(range(len(expected)), rng.randint(0, len(expected)))
         texts = some_texts(rng, len(places))
-        shelf.put(np.array(places, int), Texts.of(texts), len(expected))
+        table.put(np.array(places, int), Texts.of(texts), len(expected))
         for place, text in zip(places, texts, strict=True):
             expected[place] = text
-        handed_out.append((shelf[np.arange(len(expected))], list(expected)))
+        handed_out.append((table[np.arange(len(expected))], list(expected)))
     assert all(texts.tolist() == then for texts, then in handed_out)
-    assert len(shelf[:].buffer) < 40_000
+    assert len(table[:].buffer) < 40_000
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -18,7 +18,7 @@ from driftband.schemas.times import BAD_TIME, LAST_TIME, UNITS, TimeRule
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _UNREADABLE = object()
-_BLOCK_ROWS, _QUOTED_COLUMNS = 16, 100
+_BLOCK_ROWS, _QUOTED_COLUMNS = 16, 100  # the most that quoting one bad row turns into objects
 
 
 def _is_bounded(kind: Any) -> bool:

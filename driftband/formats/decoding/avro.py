@@ -9,7 +9,7 @@ from uuid import UUID
 
 import fastavro
 
-from driftband.formats.decoding.decimals import scaled
+from driftband.formats.decoding.conversion import scaled_decimal
 from driftband.formats.decoding.parser import PREFIX_BYTES, UnreadableError
 from driftband.schemas.times import LocalNanoseconds, Nanoseconds
 
@@ -29,7 +29,7 @@ def _time(kind: type, unit: int) -> Callable[..., Any]:
 
 
 def _decimal(digits: bytes, schema: dict[str, Any], *_: Any) -> Any:
-    return scaled(digits, schema.get("scale", 0))
+    return scaled_decimal(digits, schema.get("scale", 0))
 
 
 # fastavro's own readers are slow, stop at microseconds, and fail a whole record for a field that nobody wants.

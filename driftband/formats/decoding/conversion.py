@@ -1,5 +1,6 @@
 """Raw columns to typed ones. The usual kinds go through numpy, and all others through the event's model."""
 
+import base64
 import contextlib
 import math
 from collections.abc import Callable
@@ -19,10 +20,11 @@ from driftband.schemas.texts import Shares, Texts
 from driftband.schemas.times import BAD_TIME, LAST_TIME, LocalNanoseconds, Nanoseconds, TimeRule
 
 _INVALID = object()
-_FEW = 100  # rows for which the model is as quick as sorting out the nulls
+_FEW_ROWS = 100  # for which the model is as quick as sorting out the nulls
 _CLASS_NUMBERS = list(map(str, range(MAX_CLASSES)))
 _plain_probs = TypeAdapter(Annotated[list[Probabilities], Field(fail_fast=True)]).validator.validate_python
 _NUMBERS, _TEXTS = {int, float}, {str, Checked}
+_DECIMAL_BYTES = 64  # 154 digits, which is past MAX_NUMBER
 
 
 class Typed(NamedTuple):
@@ -38,7 +40,7 @@ def _some(mask: np.ndarray) -> np.ndarray | None:
 
 
 @cache
-def _validator(model: type[BaseModel], field: str) -> Callable[[list[Any]], list[Any]]:
+def _column_validator(model: type[BaseModel], field: str) -> Callable[[list[Any]], list[Any]]:
     info = model.model_fields[field]
     kind = info.rebuild_annotation() | None if info.is_required() else info.annotation
     anything_else = Annotated[Any, AfterValidator(lambda _: _INVALID)]
@@ -47,14 +49,14 @@ def _validator(model: type[BaseModel], field: str) -> Callable[[list[Any]], list
 
 
 @cache
-def _judge(model: type[BaseModel], field: str) -> Callable[..., Any]:
+def _field_validator(model: type[BaseModel], field: str) -> Callable[..., Any]:
     return TypeAdapter(model.model_fields[field].rebuild_annotation()).validator.validate_python
 
 
 def problem(model: type[BaseModel], field: str, value: Any, times: TimeRule) -> str:
     """Why the model refuses a value that was marked invalid."""
     try:
-        _judge(model, field)(value, context=times)
+        _field_validator(model, field)(value, context=times)
     except ValidationError as error:
         first = error.errors(include_url=False, include_context=False, include_input=False)[0]
         return first["msg"].removeprefix("Value error, ")
@@ -62,7 +64,7 @@ def problem(model: type[BaseModel], field: str, value: Any, times: TimeRule) -> 
 
 
 def by_model(column: Column, field: str, model: type[BaseModel] = Prediction) -> Typed:
-    values = objects(_validator(model, field)(column.as_list()), len(column.values))
+    values = objects(_column_validator(model, field)(column.as_list()), len(column.values))
     absent = _some(~given(values)) if NULL in column.kinds else None
     if (invalid := _some(values == _INVALID)) is not None:
         values[invalid] = None
@@ -146,12 +148,13 @@ def truths(column: Column) -> tuple[Typed, Texts | np.ndarray | None]:
 def horizons(column: Column) -> Typed:
     if column.kinds <= _NUMBERS | _TEXTS:
         distinct = list(set(values := column.as_list()))
-        if _validator(Prediction, "horizon")(distinct) == distinct and not any(map(_is_huge, distinct)):
+        if _column_validator(Prediction, "horizon")(distinct) == distinct and not any(map(_is_huge, distinct)):
             return Typed(_array(values, object))
     return by_model(column, "horizon")
 
 
 def _is_huge(horizon: Any) -> bool:
+    """Near the end of int64, past which the model makes a float that would still compare equal."""
     return not isinstance(horizon, str) and abs(horizon) >= 2**62
 
 
@@ -160,7 +163,7 @@ def _table_of_shares(nested: Nested) -> Shares | None:
     if not all(part.kinds <= _NUMBERS for part in nested.parts):
         return None
     shares = np.column_stack([numbers(part).values for part in nested.parts])
-    (first,) = _validator(Prediction, "probs")([nested[0]])
+    (first,) = _column_validator(Prediction, "probs")([nested[0]])
     valid = first is not _INVALID and shares.min() >= 0 and shares.max() <= 1
     return Shares.of_table(list(first), shares) if valid else None
 
@@ -184,7 +187,7 @@ def probabilities(column: Column) -> Typed:
 
 def convert(column: Column, field: str, rule: TimeRule) -> Typed:
     """Any field of a prediction."""
-    if NULL in column.kinds and len(column.values) > _FEW:
+    if NULL in column.kinds and len(column.values) > _FEW_ROWS:
         present = column.present()
         filled = Column(list(compress(column.values, present.tobytes())), column.kinds - {NULL})
         values, invalid, _ = convert(filled, field, rule)
@@ -240,3 +243,21 @@ def _mixed_times(raw: list[Any], rule: TimeRule) -> np.ndarray:
     if rows := [row for row, value in enumerate(raw) if type(value) is float]:
         values[rows] = rule.from_numbers(np.array([raw[row] for row in rows]))
     return values
+
+
+def scaled_decimal(unscaled: bytes, scale: int) -> int | float | bytes:
+    """A decimal from its digits as a big-endian integer, as in Avro and Protobuf. One too long stays bytes."""
+    if not 0 < len(unscaled) <= _DECIMAL_BYTES:
+        return unscaled
+    digits = int.from_bytes(unscaled, signed=True)
+    return digits if scale == 0 else float(f"{digits}e{-scale}")
+
+
+def connect_decimal(value: Any, scale: int) -> Any:
+    """Kafka Connect's JSON has the digits in base64; Debezium may add the scale. Other values stay."""
+    try:
+        digits, scale = (value["value"], value["scale"]) if isinstance(value, dict) else (value, scale)
+        raw = base64.b64decode(digits, validate=True) if isinstance(digits, str) else digits
+        return scaled_decimal(raw, scale) if isinstance(raw, bytes) else value
+    except (KeyError, TypeError, ValueError):
+        return value

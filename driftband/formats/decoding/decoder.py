@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from driftband.errors import UserError
+from driftband.formats import needing
 from driftband.formats.decoding.json import JsonParser
 from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.messages import Messages
-from driftband.formats.decoding.parser import TOO_MANY, Parser, as_json
+from driftband.formats.decoding.parser import TOO_MANY_EVENTS, Parser, as_json
 from driftband.formats.decoding.reader import SideReader
 from driftband.formats.decoding.tables import WHOLE_MESSAGE, Envelopes, Path, Refusal, Table
-from driftband.formats.extras import needing
 from driftband.schemas.batches import Events
 from driftband.schemas.limits import MAX_EVENTS, MAX_QUOTED_BYTES
 from driftband.schemas.notices import Reject
@@ -145,10 +145,10 @@ def _check_sharing(predictions: InputSettings, labels: InputSettings) -> None:
 def _finish(events: Events, refusals: list[Refusal], originals: Sequence[Any], parser: Parser) -> Decoded:
     if len(events) + len(refusals) > MAX_EVENTS:
         origins = np.concatenate([events.position, np.array([r.message for r in refusals], np.int64)])
-        if floods := set(np.flatnonzero(np.bincount(origins) > MAX_EVENTS).tolist()):
-            refusals = [refusal for refusal in refusals if refusal.message not in floods]
-            refusals += [Refusal(message, WHOLE_MESSAGE, TOO_MANY) for message in floods]
-            events = events.take(~np.isin(events.position, list(floods)))
+        if overfull := set(np.flatnonzero(np.bincount(origins) > MAX_EVENTS).tolist()):
+            refusals = [refusal for refusal in refusals if refusal.message not in overfull]
+            refusals += [Refusal(message, WHOLE_MESSAGE, TOO_MANY_EVENTS) for message in overfull]
+            events = events.take(~np.isin(events.position, list(overfull)))
     return events, _rejects(refusals, originals, parser) if refusals else []
 
 

@@ -14,7 +14,7 @@ from driftband.formats.decoding.json import JsonParser, load_json
 from driftband.formats.decoding.keys import sole_value
 from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.messages import Messages
-from driftband.formats.decoding.parser import PREFIX_BYTES, Parser, UnreadableError
+from driftband.formats.decoding.parser import CAUSE_CHARACTERS, PREFIX_BYTES, Parser, UnreadableError
 from driftband.formats.decoding.protobuf import never_zero, protobuf_loader
 from driftband.formats.decoding.scanning import avro
 from driftband.formats.decoding.tables import Path, Refusal, Table
@@ -22,7 +22,8 @@ from driftband.formats.registry import Registry, UnknownSchemaError
 from driftband.schemas.settings.formats import RegistrySettings
 
 Loader = Callable[[bytes], Any]
-_UNFRAMED = b"{"
+_UNFRAMED = b"{"  # stands for the prefix of messages that have none
+_KEPT_SCHEMAS = 1_000
 
 
 class _Format(NamedTuple):
@@ -50,7 +51,7 @@ class FramedParser(JsonParser):
         self._unset = never_zero(mappings)
         self._registry, self._topic = Registry(registry), topic
         # An unknown id raises, so it is not kept and is asked for again with the next batch.
-        self._known = lru_cache(1_000)(self._fetch)
+        self._known = lru_cache(_KEPT_SCHEMAS)(self._fetch)
 
     def _fetch(self, schema_id: int, part: str) -> _Format:
         schemas = self._registry.schemas(schema_id, f"{self._topic}-{part}")
@@ -66,7 +67,7 @@ class FramedParser(JsonParser):
         except OSError:  # the machine's fault, for which no message should be rejected
             raise
         except Exception as error:  # the libraries raise many kinds
-            return _Format(partial(_refuse, f"schema {schema_id} cannot be used: {str(error)[:200]}"))
+            return _Format(partial(_refuse, f"schema {schema_id} cannot be used: {str(error)[:CAUSE_CHARACTERS]}"))
 
     def _format(self, prefix: bytes, part: str = "value") -> _Format:
         schema_id = int.from_bytes(prefix[1:], signed=True)

@@ -11,10 +11,10 @@ import numpy as np
 from pydantic_core import from_json
 
 from driftband.formats.decoding.messages import Messages
-from driftband.formats.decoding.nesting import crowded, too_deep
+from driftband.formats.decoding.nesting import too_deep, with_many_brackets
 from driftband.formats.decoding.parser import (
     PREFIX_BYTES,
-    TOO_MANY,
+    TOO_MANY_EVENTS,
     Parser,
     UnreadableError,
     as_json,
@@ -28,7 +28,7 @@ from driftband.schemas.limits import MAX_DEPTH, MAX_EVENTS
 from driftband.schemas.settings.formats import InputSettings
 
 _KEPT_STENCILS = 3  # each costs a pass over the batch and a table
-_LONGEST_SAMPLE = 16_384
+_LONGEST_SAMPLE = 16_384  # bytes; it bounds the time spent on a sample that nothing else fits
 _FEW_LEFT = 1 / 32  # of a batch; so few cost less in the library than another stencil would
 _WORTH_ANOTHER = 1 / 4  # if a new layout fits less of what was left, the messages are too varied to sample again
 _raw_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -57,7 +57,7 @@ def _parsed(quickly: Callable[[Any], Any], text: Any) -> Any:
 def _split(text: bytes) -> list[Any]:
     elements = _parsed(_raw_elements, text)
     if len(elements) > MAX_EVENTS:
-        raise UnreadableError(TOO_MANY)
+        raise UnreadableError(TOO_MANY_EVENTS)
     return [one if isinstance(one, msgspec.Raw) else as_json(one) for one in elements]
 
 
@@ -130,7 +130,7 @@ class JsonParser(Parser):
         texts, sample = messages.values, messages.middle()
         if sample[0] == 0:
             texts = [text if text[0] else text[PREFIX_BYTES:] for text in texts]
-        if suspects := crowded(messages):
+        if suspects := with_many_brackets(messages):
             deep = {at for at in suspects if too_deep(_unframed(messages.values[at]))}
             texts = [b"" if at in deep else text for at, text in enumerate(texts)]
         if _is_array(_unframed(sample)):
@@ -142,9 +142,9 @@ class JsonParser(Parser):
             table = ObjectTable(found, without(messages.origins, errors))
         if not errors:
             return [table]
-        return [table, self._apart(messages.take(np.array(list(errors))), refusals)]
+        return [table, self._one_by_one(messages.take(np.array(list(errors))), refusals)]
 
-    def _apart(self, messages: Messages, refusals: list[Refusal]) -> Table:
+    def _one_by_one(self, messages: Messages, refusals: list[Refusal]) -> Table:
         texts: list[Any] = []
         places: list[tuple[int, int]] = []
         for origin, message in zip(messages.origins.tolist(), messages.values, strict=True):

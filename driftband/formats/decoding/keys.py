@@ -12,7 +12,7 @@ from driftband.formats.decoding.tables import Column
 
 UNREADABLE_KEY = "the key is neither text nor an integer; for Avro or Protobuf set registry.url, or map a field"
 _JAVA_INTEGERS = (2, 4, 8)  # the bytes of a short, an int and a long
-_PLAIN = bytes(set(range(32, 256)) - set(b'"{'))
+_PLAIN = bytes(set(range(ord(" "), 256)) - set(b'"{'))  # no sign of binary or of JSON
 _BINARY = re.compile(rb"[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from driftband.errors import UserError
 from driftband.formats.decoding import wildcards
-from driftband.formats.decoding.decimals import connect_decimal
+from driftband.formats.decoding.conversion import connect_decimal
 from driftband.formats.decoding.keys import key_column
 from driftband.formats.decoding.tables import Checked, Column, Envelopes, Path, Refusal, RowsOf, Table
 from driftband.schemas.batches import NS_PER_MS
@@ -71,7 +71,7 @@ class Mapping:
         if self._wild and self._wild.isdisjoint(values):
             raise UserError(f"{min(self._wild)} has a `*`, which stands for a name that one in {side}.value matched")
         self.has_series = isinstance(settings.value, list) or bool(self._wild)
-        self._long_named = self._namesakes(values)
+        self._by_path = self._named_by_path(values)
         self._taken = set(self._whole_paths.values())
         self._is_series = lru_cache(4 * MAX_SERIES)(self._is_free)
         self.no_value = f"{self.named('value')}: Field required"
@@ -87,7 +87,7 @@ class Mapping:
             or (not names_the_stream and self.settings.reads_by_default(field))
         )
 
-    def _namesakes(self, values: list[str]) -> set[str]:
+    def _named_by_path(self, values: list[str]) -> set[str]:
         """The values that go by their whole paths, because their last names could be another's."""
         paths = {source: self._first_path(source) for source in values}
         if not self._wild:
@@ -110,6 +110,12 @@ class Mapping:
     def paths_of(self, field: str) -> list[Path]:
         places = (place for source in self.sources.get(field, ()) for place in self._places[source])
         return [self._whole_paths[place] for place in places if place in self._whole_paths]
+
+    def first_names(self, field: str) -> set[str] | None:
+        """The names with which the field's paths begin; `None` if it may be found under no name."""
+        paths = [self.paths.get(place) for source in self.sources[field] for place in self._places[source]]
+        named = [path[0] for path in paths if path and not path[0].isdecimal()]
+        return set(named) if len(named) == len(paths) and len(self.sources[field]) < 2 else None
 
     def named(self, field: str, source: str | None = None) -> str:
         """A field as a reason names it."""
@@ -190,7 +196,7 @@ class Mapping:
 
     def _series_name(self, source: str, names: Path) -> str:
         path = self._first_path(source)
-        if source in self._long_named:
+        if source in self._by_path:
             return ".".join(wildcards.filled(path, names))
         return SEPARATOR.join(names) if names else path[-1]
 

@@ -10,7 +10,7 @@ from driftband.schemas.limits import MAX_DEPTH
 _SHORTEST = 2 * MAX_DEPTH  # anything shorter that is too deep is also unbalanced
 _AT_ONCE = 500  # messages, so that their bytes stay in the processor's cache
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # 1 and -1 as int8
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 
 
@@ -26,14 +26,14 @@ def too_deep(text: bytes) -> bool:
     return bool((steps[brackets] * (1 - quoted)).cumsum().max() > MAX_DEPTH)
 
 
-def crowded(messages: Messages) -> list[int]:
+def with_many_brackets(messages: Messages) -> list[int]:
     """The messages with brackets enough to be too deep."""
     if messages.sizes.max() < _SHORTEST:
         return []
     found = []
     for start in range(0, len(messages.values), _AT_ONCE):
         text = np.frombuffer(b"".join(messages.values[start : start + _AT_ONCE]), np.uint8)
-        opens = np.flatnonzero(text | 32 == ord("{"))  # `[` differs from it in that one bit
+        opens = np.flatnonzero((text == ord("{")) | (text == ord("[")))
         counts = np.searchsorted(opens, messages.sizes[start : start + _AT_ONCE].cumsum())
         counts[1:] -= counts[:-1]
         found += (start + np.flatnonzero(counts > MAX_DEPTH)).tolist()

@@ -12,10 +12,11 @@ from driftband.formats.decoding.tables import WHOLE_MESSAGE, ObjectTable, Path, 
 from driftband.schemas.limits import MAX_EVENTS, MAX_EXPANDED_BYTES
 from driftband.schemas.settings.formats import InputSettings, split_path
 
-_FEW = 16
+_FEW_ELEMENTS = 16  # cannot multiply a message enough to be worth measuring
+CAUSE_CHARACTERS = 200  # of a library's own words, in a reason
 PREFIX_BYTES = 5  # of a message written through the Schema Registry: a zero, then the schema's id
-TOO_MANY = f"the message holds more than {MAX_EVENTS} events"
-SWOLLEN = f"the message would expand to more than {MAX_EXPANDED_BYTES} bytes"
+TOO_MANY_EVENTS = f"the message holds more than {MAX_EVENTS} events"
+EXPANDS_TOO_FAR = f"the message would expand to more than {MAX_EXPANDED_BYTES} bytes"
 
 
 class UnreadableError(ValueError):
@@ -120,7 +121,7 @@ class Parser:
         if not isinstance(item, list):
             raise UnreadableError(f"each ({self.settings.each}): Input should be an array")
         if len(item) > MAX_EVENTS:
-            raise UnreadableError(TOO_MANY)
+            raise UnreadableError(TOO_MANY_EVENTS)
         return item
 
     def _inheriting(self, item: Any) -> list[Any]:
@@ -128,8 +129,11 @@ class Parser:
         if not isinstance(item, dict):
             return list(map(_fields, elements))
         shared = {name: item[name] for name in self.top_names if name in item}
-        if len(elements) > _FEW and len(as_json(_around(shared, elements))) * len(elements) > MAX_EXPANDED_BYTES:
-            raise UnreadableError(SWOLLEN)
+        if (
+            len(elements) > _FEW_ELEMENTS
+            and len(as_json(_around(shared, elements))) * len(elements) > MAX_EXPANDED_BYTES
+        ):
+            raise UnreadableError(EXPANDS_TOO_FAR)
         return [shared | one if isinstance(one, dict) else one for one in elements]
 
 

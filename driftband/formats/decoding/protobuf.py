@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
-from driftband.formats.decoding.decimals import scaled
+from driftband.formats.decoding.conversion import scaled_decimal
 from driftband.formats.decoding.mapping import Mapping
 from driftband.formats.decoding.parser import PREFIX_BYTES, UnreadableError
 from driftband.formats.decoding.tables import Path
@@ -35,7 +35,7 @@ _WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
     "google.protobuf.Timestamp": lambda time: Nanoseconds(time.seconds * 10**9 + time.nanos),
     "google.type.Date": lambda day: f"{day.year:04}-{day.month:02}-{day.day:02}",
     "google.type.Decimal": lambda number: number.value,
-    "confluent.type.Decimal": lambda number: scaled(number.value or b"\0", number.scale),
+    "confluent.type.Decimal": lambda number: scaled_decimal(number.value or b"\0", number.scale),
 }
 
 

@@ -21,7 +21,7 @@ _ALWAYS = ("stream", "id", "ts", "value")
 _FALLBACKS = {"stream": (KEY, "key"), "ts": (TIMESTAMP, "timestamp")}
 
 
-class _Suspect(NamedTuple):
+class _BadValue(NamedTuple):
     field: str
     source: str | None
     column: Column
@@ -31,17 +31,23 @@ class SideReader:
     def __init__(self, mapping: Mapping) -> None:
         self.mapping, self.is_label = mapping, mapping.side == "labels"
         self.times = TimeRule(mapping.settings)
+        self._optional = {field: mapping.first_names(field) for field in mapping.sources if field not in _ALWAYS}
+
+    def optional_fields(self, table: Table) -> list[str]:
+        """Those that the table may have. Most have none, and looking for each would be a fifth of a small batch."""
+        names = table.first_names()
+        return [field for field, first in self._optional.items() if first is None or not first.isdisjoint(names)]
 
     def read(self, table: Table, envelopes: Envelopes) -> tuple[Events, np.ndarray | None, list[Refusal]]:
         """The events, each one's place in its message's array, and the refusals."""
         selection = self.mapping.select(table, envelopes)
         if not len(selection.table):
             return Events.empty(), None, list(selection.refusals)
-        events, elements, refusals = _Reading(self, selection, envelopes).finish()
+        events, elements, refusals = _BatchReader(self, selection, envelopes).finish()
         return events, elements, [*refusals, *selection.refusals]
 
-    def explain(self, suspect: _Suspect, row: int, series: list[str] | None) -> str:
-        field, source, column = suspect
+    def explain(self, bad_value: _BadValue, row: int, series: list[str] | None) -> str:
+        field, source, column = bad_value
         if series and field == "value":
             source = series[row][:MAX_NAME].encode(errors="backslashreplace").decode()
         if source == KEY and isinstance(column.values[row], bytes):
@@ -50,18 +56,18 @@ class SideReader:
         return f"{self.mapping.named(field, source)}: {problem}"
 
 
-class _Reading:
+class _BatchReader:
     """One batch on its way through a `SideReader`."""
 
     def __init__(self, reader: SideReader, selection: Selection, envelopes: Envelopes) -> None:
         self.reader, self.mapping, self.settings = reader, reader.mapping, reader.mapping.settings
         self.table, self.value, self.series, self.matched, _ = selection
         self.envelopes, self.size = envelopes, len(self.table)
-        self.flaws: list[tuple[np.ndarray, str | _Suspect]] = []  # a row's first flaw is its reason
+        self.problems: list[tuple[np.ndarray, str | _BadValue]] = []  # a row's first problem is its reason
         self.from_kafka: dict[str, np.ndarray] = {}  # by field, the rows that took it from their message
 
     def finish(self) -> tuple[Events, np.ndarray | None, list[Refusal]]:
-        optional = {field: self._field(field) for field in self.mapping.sources if field not in _ALWAYS}
+        optional = {field: self._field(field) for field in self.reader.optional_fields(self.table)}
         found = {field: typed.values for field, typed in optional.items() if typed}
         value = self._labels(found) if self.reader.is_label else self._forecasts(found)
         stream, ts = self._required("stream"), self._required("ts")
@@ -71,21 +77,21 @@ class _Reading:
             found["horizon"] = horizons_ahead(ts, found["target_ts"], self.settings.horizon_unit)
         if self.settings.carry:
             found["carried"], unfit = carried(self.settings.carry, self._column, self.size)
-            self._flaw(unfit, UNFIT_TO_CARRY)
+            self._refuse(unfit, UNFIT_TO_CARRY)
         ids, id_given = self._ids(ts, found.get("target_ts"))
         mapped_to_kafka = np.ones(self.size, bool) if self.settings.ts == _FALLBACKS["ts"][0] else None
         found["ts_from_kafka"] = self.from_kafka.get("ts", mapped_to_kafka)
         is_label = np.full(self.size, self.reader.is_label)
         events = Events(is_label, stream, ids, id_given, ts, value, self.table.message, **found)
-        if not self.flaws:
+        if not self.problems:
             return events, self.table.element, []
-        bad = np.logical_or.reduce([rows for rows, _ in self.flaws])
+        bad = np.logical_or.reduce([rows for rows, _ in self.problems])
         element = None if self.table.element is None else self.table.element[~bad]
         return events.take(~bad), element, self._refusals(stream)
 
-    def _flaw(self, rows: np.ndarray | None, reason: "str | _Suspect") -> None:
+    def _refuse(self, rows: np.ndarray | None, reason: "str | _BadValue") -> None:
         if rows is not None and np.count_nonzero(rows):
-            self.flaws.append((rows, reason))
+            self.problems.append((rows, reason))
 
     def _column(self, source: str) -> Column | None:
         return self.mapping.column(self.table, source, self.envelopes, self.matched)
@@ -96,7 +102,7 @@ class _Reading:
         typed = conversion.convert(column, field, self.reader.times)
         # Unless it was mapped, a `group` that is no name is some other field that happens to be called that.
         if typed.invalid is not None and (field != "group" or self.settings.group):
-            self._flaw(typed.invalid, _Suspect(field, source, column))
+            self._refuse(typed.invalid, _BadValue(field, source, column))
         return typed
 
     def _field(self, field: str) -> Typed | None:
@@ -135,17 +141,17 @@ class _Reading:
                 self.from_kafka[field] = absent
                 values = np.where(absent, spare.values, values) if typed else spare.values
                 absent = absent & (False if spare.absent is None else spare.absent)
-        self._flaw(absent, reason)
+        self._refuse(absent, reason)
         return values
 
     def _labels(self, found: dict[str, Any]) -> np.ndarray:
         if self.value is None:
-            self._flaw(np.ones(self.size, bool), self.mapping.no_value)
+            self._refuse(np.ones(self.size, bool), self.mapping.no_value)
             return np.full(self.size, np.nan)
         typed, classes = conversion.truths(self.value)
         if typed.invalid is not None:
-            self._flaw(typed.invalid, _Suspect("value", None, self.value))
-        self._flaw(typed.absent, self.mapping.no_value)
+            self._refuse(typed.invalid, _BadValue("value", None, self.value))
+        self._refuse(typed.absent, self.mapping.no_value)
         if classes is not None:
             found["classes"] = classes
         return typed.values
@@ -159,7 +165,7 @@ class _Reading:
         typed = self._typed("value", None, column)
         if typed is None or typed.absent is not None:
             absent = np.True_ if typed is None or typed.absent is None else typed.absent
-            self._flaw(absent & lacks_probs, self.mapping.no_value)
+            self._refuse(absent & lacks_probs, self.mapping.no_value)
         if "lower" in found and "upper" in found and (crossed := found["lower"] > found["upper"]).any():
             band = found["lower"], found["upper"]
             found["lower"], found["upper"] = np.where(crossed, band[::-1], band)  # quantile models do cross
@@ -180,18 +186,20 @@ class _Reading:
             return typed.values, np.ones(self.size, bool)
         absent = typed.absent if typed and typed.absent is not None else np.ones(self.size, bool)
         if self.settings.id is not None:
-            self._flaw(absent, f"{self.mapping.named('id')}: Field required")
+            self._refuse(absent, f"{self.mapping.named('id')}: Field required")
         aimed = np.zeros(self.size, bool) if target_ts is None else target_ts != NO_TIME
         if self.settings.target_ts is not None:
-            self._flaw(absent & ~aimed, f"{self.mapping.named('target_ts')}: Field required")
+            self._refuse(absent & ~aimed, f"{self.mapping.named('target_ts')}: Field required")
         ids = time_ids(ts if target_ts is None else np.where(aimed, target_ts, ts))
         return np.where(absent, ids, typed.values) if typed else ids, aimed | ~absent
 
     def _refusals(self, streams: np.ndarray) -> list[Refusal]:
         reasons: dict[int, str] = {}
-        for rows, flaw in self.flaws:
+        for rows, problem in self.problems:
             for row in np.flatnonzero(rows).tolist():
                 if row not in reasons:
-                    reasons[row] = flaw if isinstance(flaw, str) else self.reader.explain(flaw, row, self.series)
+                    reasons[row] = (
+                        problem if isinstance(problem, str) else self.reader.explain(problem, row, self.series)
+                    )
         bad = np.array(sorted(reasons))
         return self.table.take(bad).refuse([reasons[row] for row in bad.tolist()], streams[bad].tolist())

@@ -98,6 +98,10 @@ class Table(ABC):
     def column(self, path: Path) -> Column | None:
         """`None` when no record has a value there."""
 
+    @abstractmethod
+    def first_names(self) -> Set[str]:
+        """Every name with which a path to some record's value begins."""
+
     def take(self, rows: np.ndarray) -> Self:
         part = copy(self)
         part.records, part.message = self._pick(rows), self.message[rows]
@@ -120,7 +124,7 @@ class ObjectTable(Table):
     _names: tuple[list[Any], set[str]] | None = None
 
     def column(self, path: Path) -> Column | None:
-        if path and path[0] not in self._top_names() and not path[0].isdecimal():
+        if path and path[0] not in self.first_names() and not path[0].isdecimal():
             return None
         values = self.records
         for name in path:
@@ -133,7 +137,7 @@ class ObjectTable(Table):
     def _pick(self, rows: np.ndarray) -> Any:
         return list(map(self.records.__getitem__, rows.tolist()))
 
-    def _top_names(self) -> set[str]:
+    def first_names(self) -> set[str]:
         """One pass that spares a pass for each absent field."""
         if self._names is None or self._names[0] is not self.records:
             self._names = self.records, set().union(*filter(dict.__instancecheck__, self.records))
@@ -145,6 +149,9 @@ class ColumnTable(Table):
 
     def column(self, path: Path) -> Column | None:
         return self.records.get(path)
+
+    def first_names(self) -> set[str]:
+        return {path[0] for path in self.records if path}
 
     def _pick(self, rows: np.ndarray) -> Any:
         return {path: column and column.take(rows) for path, column in self.records.items()}
@@ -160,6 +167,9 @@ class RowsOf(Table):
     def column(self, path: Path) -> Column | None:
         column = self._table.column(path)
         return column and column.take(self.records)
+
+    def first_names(self) -> Set[str]:
+        return self._table.first_names()
 
     def _pick(self, rows: np.ndarray) -> Any:
         return self.records[rows]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftband.formats.encoding.flat import flat_fields
+from driftband.formats.encoding.rows import flat_fields
 from driftband.formats.layout import layout
 from driftband.schemas.batches import Intervals, Outcomes
 from driftband.schemas.events import Interval, Outcome

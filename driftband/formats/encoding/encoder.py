@@ -1,27 +1,14 @@
 """`Results` to Kafka messages."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel
-
+from driftband.formats import needing
 from driftband.formats.encoding.bundles import MAX_BYTES, BundleWriter, bundle, json_arrays
 from driftband.formats.encoding.rows import CACHED_ROWS, Batch, json_events
-from driftband.formats.extras import needing
-from driftband.formats.layout import OUTPUTS, json_schemas
+from driftband.formats.layout import OUTPUTS
 from driftband.schemas.batches import Intervals, Outcomes, Results
 from driftband.schemas.settings import Settings
-
-
-class _JsonSchemaWriter:
-    kind = "JSON"
-
-    def __init__(self, model: type[BaseModel]) -> None:
-        self.schemas = list(map(json.dumps, json_schemas(model)))
-
-    def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
-        return [prefix + message for message in json_events(batch)]
 
 
 class Encoder:
@@ -41,11 +28,9 @@ class Encoder:
             self._write_bundles = arrow_streams
         elif form != "json":
             with needing("registry"):
-                from driftband.formats.encoding.avro import AvroWriter
-                from driftband.formats.encoding.protobuf import ProtobufWriter
+                from driftband.formats.encoding.framed import WRITERS
                 from driftband.formats.registry import Registry
-            writer: Any = {"avro": AvroWriter, "protobuf": ProtobufWriter}.get(form, _JsonSchemaWriter)
-            self._writers = {role: writer(model) for role, model in OUTPUTS.items()}
+            self._writers = {role: WRITERS[form](model) for role, model in OUTPUTS.items()}
             self._registry = Registry(settings.registry)
 
     def encode(self, results: Results) -> Iterator[tuple[str, list[str | None], list[bytes]]]:

@@ -1,4 +1,4 @@
-"""Intervals and outcomes as rows, with the fields of their pydantic models."""
+"""Results as rows, with the fields of their pydantic models."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,15 +6,19 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from pydantic import BaseModel
 
 from driftband.formats.encoding.json import json_messages, json_objects
+from driftband.formats.layout import layout
 from driftband.schemas.batches import NS_PER_MS, STATUS_NAMES, Intervals, Outcomes
-from driftband.schemas.columns import given
+from driftband.schemas.columns import given, objects
+from driftband.schemas.events import Interval, Outcome
 from driftband.schemas.notices import Alert, Reject
 from driftband.schemas.texts import Texts
 
 Batch = Intervals | Outcomes | Sequence[Alert] | Sequence[Reject]
 CACHED_ROWS = 2_048  # so many rows, as text, stay in the processor's cache until they are written
+_encode = msgspec.json.Encoder(enc_hook=BaseModel.model_dump).encode
 
 
 @cache
@@ -76,3 +80,30 @@ def json_lines(batch: Batch) -> bytes | memoryview:
 def plain_events(batch: Batch) -> list[dict[str, Any]]:
     """Dicts equal to the JSON."""
     return msgspec.json.decode(b"".join((b"[", json_rows(batch, b",")[0][:-1], b"]")))
+
+
+def flat_fields(batch: Batch) -> dict[str, Any]:
+    """The columns of the model's `layout`, for the formats that have no union types.
+
+    A null is `None`, or in a float column anything not finite. A column of nulls may be left out.
+    """
+    model: Any
+    if isinstance(batch, Intervals | Outcomes):
+        model, (found, omitted) = Interval if isinstance(batch, Intervals) else Outcome, fields(batch)
+        for name, rows in omitted.items():
+            if found[name].dtype == float:
+                found[name] = np.where(rows, np.nan, found[name])
+    else:
+        model = type(batch[0])
+        found = {name: objects(getattr(notice, name) for notice in batch) for name in model.model_fields}
+    if "horizon" in found:
+        found["horizon"] = objects(None if one is None else str(one) for one in found["horizon"])
+    for name, kind, *_ in layout(model):
+        if kind == "json" and name in found:
+            found[name] = objects(None if one is None else _encode(one).decode() for one in found[name].tolist())
+    if "label" in found and (labels := found["label"]).dtype == object:
+        found["label"] = np.array([one if isinstance(one, float) else np.nan for one in labels])
+        found["label_classes"] = objects(
+            None if isinstance(one, float) else [one] if isinstance(one, str) else one for one in labels
+        )
+    return found

@@ -16,7 +16,8 @@ from driftband.errors import UserError
 from driftband.formats.decoding.tables import Table
 from driftband.schemas.settings.formats import InputSettings, Side
 
-SAMPLED_ROWS = 1_000
+SAMPLED_ROWS = 1_000  # from which a file's columns are recognised
+_GZIP = b"\x1f\x8b"
 
 
 class Role(IntEnum):
@@ -43,7 +44,7 @@ class Request(NamedTuple):
     comparable: Collection[tuple[str, ...]] = ()  # the columns that must share a unit
 
 
-class Flaw(NamedTuple):
+class BadLine(NamedTuple):
     line: int
     reason: str
     record: str
@@ -53,7 +54,7 @@ class Block(NamedTuple):
     table: Table  # its `message` counts the rows from 0
     lines: np.ndarray  # where each row starts in the file
     quote: Callable[[int], str]  # a row as it was written
-    flaws: list[Flaw]  # lines that gave no row
+    bad_lines: list[BadLine]  # lines that gave no row
     progress: float
     units: Collection[str] = ()  # those that its columns of numbers keep to
 
@@ -74,7 +75,7 @@ def unpacked(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
     """The file's bytes, unzipped if need be, and a function that gives the share of them read."""
     with path.open("rb") as raw:
         size = path.stat().st_size
-        content = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        content = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(_GZIP) else raw
         try:
             yield content, lambda: raw.tell() / size  # type: ignore[misc]
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:

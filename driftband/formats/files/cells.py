@@ -15,7 +15,7 @@ from driftband.formats.files.dates import Dates
 from driftband.formats.files.numbers import Numbers, Units
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.settings.files import FileSettings
-from driftband.schemas.times import LocalNanoseconds, Nanoseconds, horizons_ahead
+from driftband.schemas.times import LAST_TIME, UNITS, LocalNanoseconds, Nanoseconds, horizons_ahead
 
 # Names keep these as text: NA is also a region.
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", r"\N"]
@@ -25,7 +25,7 @@ _NUMBER_ROLES = (Role.NUMBER, Role.TRUTH)
 _CODE = r"^(?:0[0-9]+|[0-9]{16,})$"
 _WHOLE = r"^[0-9]{1,15}\.0+$"
 _UNSEEN = r"[\x00\u200b\u2060\ufeff]|\x1b\[[0-9;]*m"  # padding, spaces of no width, and a terminal's colours
-_LAST_SECOND = 9 * 10**9
+_LAST_SECOND = LAST_TIME // UNITS["s"]
 
 
 def columns_at(path: tuple[str, ...], names: Sequence[str]) -> list[str]:

@@ -98,10 +98,10 @@ def _stacked(rows: list[Row], at: int, separator: str) -> CsvHeader:
         names = above[0]
     else:
         names = rows[at]
-        stack = above[-1:] * bool(_twins(names)) + [names, *below]
+        stack = above[-1:] * bool(_repeated(names)) + [names, *below]
     last = at + 1 + len(below)
     lines, aliases = range(last - len(stack) + 1, last + 1), {}
-    names = _told_apart(names, stack)
+    names = _made_distinct(names, stack)
     if len(stack) > 1 and _names_only_the_index(stack[-1]):
         names[0], aliases = stack[-1][0], {row[0]: stack[-1][0] for row in stack}
     if dated and not names[time]:
@@ -109,19 +109,19 @@ def _stacked(rows: list[Row], at: int, separator: str) -> CsvHeader:
     return CsvHeader(lines, separator, names, aliases)
 
 
-def _told_apart(names: Row, stack: list[Row]) -> Row:
+def _made_distinct(names: Row, stack: list[Row]) -> Row:
     """A blank in the top row, above something, is part of a merged cell."""
     top = list(stack[0])
     for place in range(1, len(top)):
         if not top[place] and any(row[place] for row in stack[1:]):
             top[place] = top[place - 1]
     names = top if names is stack[0] else names
-    twins, columns = _twins(names), zip(top, *stack[1:], strict=True)
+    twins, columns = _repeated(names), zip(top, *stack[1:], strict=True)
     return [
         SEPARATOR.join(filter(None, column)) if name in twins or not name else name
         for name, column in zip(names, columns, strict=True)
     ]
 
 
-def _twins(names: Row) -> set[str]:
+def _repeated(names: Row) -> set[str]:
     return {name for name, count in Counter(names).items() if name and count > 1}

@@ -12,7 +12,7 @@ from driftband.formats.files.blocks import SAMPLED_ROWS, Request
 from driftband.schemas.settings.files import FileSettings
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
+_MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)}
 _STANDARD = r"^(?:-?[0-9.]{1,40}|[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[-+:.0-9Z]+)?)$"
 _DOTTED = r"^[0-9]+\.[0-9]+\.[0-9]+$"
 _YEAR_LAST = r"^([0-9]{1,2})[-/]([0-9]{1,2})[-/][0-9]{4}"
@@ -20,7 +20,7 @@ _SPELT = re.compile(
     r"(\d{1,4}|[a-z]{3,9})([-/. ]) ?(\d{1,2}|[a-z]{3,9})[-/., ]{1,2}(\d{1,4})"
     r"(?:[t, ]{1,2}(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
-_SERIAL_EPOCH = datetime(1899, 12, 30)
+_SERIAL_EPOCH, _SECONDS_A_DAY = datetime(1899, 12, 30), 86_400  # a spreadsheet counts days from then
 _SERIALS = (25_569, 73_051)  # 1970 to 2100
 _COMPACT = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])$"
 _HOUR, _SIXTY = "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
@@ -31,7 +31,8 @@ _DISGUISED = {
     f"{_COMPACT[:-1]}{_HOUR}{_SIXTY}$": "%Y%m%d%H%M",
     f"{_COMPACT[:-1]}{_HOUR}{_SIXTY}{_SIXTY}$": "%Y%m%d%H%M%S",
 }
-_MOSTLY = 0.9
+_MOSTLY = 0.9  # of a column's numbers must look like dates, so that a few bad cells do not decide
+_LAST_SERIAL = 1e6  # the year 4637; far beyond it `datetime` overflows
 
 
 class Dates:
@@ -127,4 +128,6 @@ class Dates:
 
 def _from_serial(days: float) -> str | None:
     """Rounded to the second, since a spreadsheet shows too few digits for more."""
-    return (_SERIAL_EPOCH + timedelta(seconds=round(days * 86_400))).isoformat() if days < 1e6 else None
+    return (
+        (_SERIAL_EPOCH + timedelta(seconds=round(days * _SECONDS_A_DAY))).isoformat() if days < _LAST_SERIAL else None
+    )

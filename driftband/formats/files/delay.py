@@ -24,9 +24,9 @@ class LabelDelay:
         self._numbers: defaultdict[object, int] = defaultdict(count().__next__)
         self._rows_seen = np.zeros(0, np.int64)
         self._last_ts = np.zeros(0, np.int64)
-        self._counting = Events.empty()
+        self._counting = Events.empty()  # labels that wait for more rows; each one's series, and the row that frees it
         self._series = self._due = np.zeros(0, np.int64)
-        self._ahead = Events.empty()
+        self._ahead = Events.empty()  # labels that wait for their time
 
     def apply(self, events: Events) -> Events:
         """`events` are in time order, with each label straight after its prediction."""
@@ -95,7 +95,7 @@ class LabelDelay:
 
     def _await_targets(self, events: Events, until: int) -> Events:
         if self._shared:
-            events.ts = events.ts + events.is_label
+            events.ts = events.ts + events.is_label  # a nanosecond puts them after all predictions of their time
         events = Events.concat([self._ahead, events])
         if events.target_ts is not None:
             events.ts = np.where(events.is_label, np.maximum(events.ts, events.target_ts), events.ts)

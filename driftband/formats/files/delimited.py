@@ -10,14 +10,14 @@ from pathlib import Path
 
 import polars as pl
 
-from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Flaw, Format, Request
+from driftband.formats.files.blocks import SAMPLED_ROWS, BadLine, Block, Format, Request
 from driftband.formats.files.cells import Cells, columns_at
 from driftband.formats.files.csv_header import cells_of, find_header
-from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
+from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, without_bad, without_long
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
 
-_LINES_IN_A_ROW = 100
+_LINES_IN_A_ROW = 100  # at most, so that a stray quote is found out soon
 _BAD_QUOTES = "a quote is not closed, or has text straight after it"
 _TEXT, _CELLS = pl.col("text"), pl.col("cells")
 
@@ -36,35 +36,41 @@ class Delimited(Format):
         used = {name for path in request.roles for name in columns_at(path, self.names)}
         carried = pl.DataFrame(schema={"line": pl.Int64, "text": pl.String})
         for lines, progress in line_blocks(self._path, self._encoding, request.mapping.max_bytes):
-            flaws: list[Flaw] = []
-            lines = within(lines.filter(pl.col("line") >= self.header_lines.stop), request.mapping.max_bytes, flaws)
-            rows, carried = self._split(pl.concat([carried, lines]), flaws, more=True)
-            yield self._block(rows, used, request, flaws, progress)
+            bad_lines: list[BadLine] = []
+            lines = without_long(
+                lines.filter(pl.col("line") >= self.header_lines.stop), request.mapping.max_bytes, bad_lines
+            )
+            rows, carried = self._split(pl.concat([carried, lines]), bad_lines, more=True)
+            yield self._block(rows, used, request, bad_lines, progress)
         if len(carried):
-            flaws = []
-            yield self._block(self._split(carried, flaws, more=False)[0], used, request, flaws, 1.0)
+            bad_lines = []
+            yield self._block(self._split(carried, bad_lines, more=False)[0], used, request, bad_lines, 1.0)
 
-    def _block(self, rows: pl.DataFrame, used: set[str], request: Request, flaws: list[Flaw], progress: float) -> Block:
-        rows = self._fitting(rows, flaws)
+    def _block(
+        self, rows: pl.DataFrame, used: set[str], request: Request, bad_lines: list[BadLine], progress: float
+    ) -> Block:
+        rows = self._fitting(rows, bad_lines)
         cell = {name: _CELLS.list.get(self._places[name]).str.strip_chars() for name in used}
         if rows["text"].str.contains(UNDECODABLE, literal=True).any():
             garbled = pl.any_horizontal(c.str.contains(UNDECODABLE, literal=True) for c in cell.values())
-            rows = sift(rows, garbled, NOT_TEXT, flaws)
+            rows = without_bad(rows, garbled, NOT_TEXT, bad_lines)
         lines = rows["line"].to_numpy()
         table = self._cells.table(rows.select(c.alias(name) for name, c in cell.items()), lines, request)
-        return Block(table, lines, rows["text"].item, flaws, progress, self._cells.units())
+        return Block(table, lines, rows["text"].item, bad_lines, progress, self._cells.units())
 
-    def _fitting(self, rows: pl.DataFrame, flaws: list[Flaw]) -> pl.DataFrame:
+    def _fitting(self, rows: pl.DataFrame, bad_lines: list[BadLine]) -> pl.DataFrame:
         """Empty rows are dropped. In a row with too few or too many cells, any cell may be out of place."""
         rows = rows.filter(_TEXT.str.contains(rf'[^\s"{_escaped(self._separator)}]'))
         named = max(place for place, name in enumerate(self.names, 1) if name)
         if (rows["cells"].list.len() == len(self.names)).all():
             return rows
         surplus = _CELLS.list.slice(len(self.names)).list.join("").str.contains(r"\S")
-        rows = sift(rows, surplus, f"the row has more cells than the header's {len(self.names)}", flaws)
-        return sift(rows, _CELLS.list.len() < named, f"the row has fewer cells than the header's {named}", flaws)
+        rows = without_bad(rows, surplus, f"the row has more cells than the header's {len(self.names)}", bad_lines)
+        return without_bad(
+            rows, _CELLS.list.len() < named, f"the row has fewer cells than the header's {named}", bad_lines
+        )
 
-    def _split(self, lines: pl.DataFrame, flaws: list[Flaw], more: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _split(self, lines: pl.DataFrame, bad_lines: list[BadLine], more: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Rows with their `cells`, and the last lines if they begin a row that the next block may end."""
         if not lines["text"].str.contains('"', literal=True).any():
             return lines.with_columns(cells=_TEXT.str.split(self._separator)), lines.clear()
@@ -82,7 +88,7 @@ class Delimited(Format):
                 taken[start:], rest = False, lines[start:]
                 break
             if cells is None or (count > 1 and len(cells) != len(self.names)):
-                flaws.append(Flaw(numbers[start], _BAD_QUOTES, texts[start]))
+                bad_lines.append(BadLine(numbers[start], _BAD_QUOTES, texts[start]))
                 continue
             end = start + count
             taken[start:end] = False

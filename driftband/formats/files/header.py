@@ -15,7 +15,8 @@ from driftband.formats.files.numbers import is_number
 from driftband.schemas.settings.formats import InputSettings, Side, alternatives, escaped, split_path
 
 TIME_NAMES = ("ts", "timestamp", "datetime", "time", "date", "ds")
-_LISTED, _BLANK = 20, frozenset(MISSING)
+_BLANK = frozenset(MISSING)
+_LISTED, _LISTED_CHARACTERS = 20, 40  # names in a message, and of each
 _DATE = re.compile(
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?![.\d])|\d{4}-\d\d$|\d{8}T"  # in digits
     r"|(?:\d\d?[-. ]+)?(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[-., \d]+\d{4}"
@@ -64,7 +65,7 @@ class Header:
         found = [source for source in self.others(used) if holds_numbers(self.cells(source))]
         for source, count in Counter(found).items():
             if count > 1:
-                raise self._twins(source, count)
+                raise self._repeated(source, count)
         return sorted(found)
 
     def holds_dates(self, source: str) -> bool:
@@ -79,7 +80,7 @@ class Header:
         alike = [other for other in self._by_fold.get(folded(name), ()) if other not in ignored]
         matches = [other for other in alike if other == name] or alike
         if len(matches) > 1:
-            raise self._twins(name, len(matches))
+            raise self._repeated(name, len(matches))
         if matches:
             return escaped(matches[0])
         return name if name == "probs" and columns_at((name,), self._names) else None
@@ -110,10 +111,10 @@ class Header:
     def lacks(self, name: str, setting: str) -> UserError:
         return UserError(f"{self.path} has no column {name!r}, only {listed(self._names)}; name it with {setting}")
 
-    def _twins(self, name: str, count: int) -> UserError:
+    def _repeated(self, name: str, count: int) -> UserError:
         return UserError(f"{self.path} has {count} columns named {name}; rename all but one")
 
 
 def listed(names: Sequence[str], most: int = _LISTED) -> str:
-    shown = [repr(name[:40]) for name in names if name]
+    shown = [repr(name[:_LISTED_CHARACTERS]) for name in names if name]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

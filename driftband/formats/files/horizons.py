@@ -76,6 +76,7 @@ def calendar_unit(ts: np.ndarray, target_ts: np.ndarray) -> str | None:
     """Months or days, if the table has no finer step. Their lengths vary, and should not split a series."""
     aimed = target_ts != NO_TIME
     spans, gaps = (target_ts - ts)[aimed], np.diff(np.unique(target_ts[aimed]))
+    # A month is up to three days shorter than another, and a day an hour shorter where the clocks change.
     for unit, slack in (("mo", 3 * span_of("d")), ("d", span_of("h"))):
         size = span_of(unit)
         if len(gaps) and gaps.min() >= size - slack and ((spans + slack) % size <= 2 * slack).all():

@@ -10,7 +10,7 @@ import polars as pl
 from driftband.errors import UserError
 from driftband.formats.files.blocks import unpacked
 
-MOST_CHARACTERS = 1 << 28
+MOST_CHARACTERS = 256 * 2**20  # it is held in memory several times over
 _BLANKS = re.compile(r"[ \t\n\r]*")
 _record_at = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode  # only its end is wanted
 

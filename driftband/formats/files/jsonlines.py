@@ -14,15 +14,15 @@ from driftband.formats.decoding.messages import Messages
 from driftband.formats.decoding.parser import Parser
 from driftband.formats.decoding.scanning.stencil import Stencil
 from driftband.formats.decoding.tables import Checked, Column, ColumnTable, Refusal, Table
-from driftband.formats.files.blocks import SAMPLED_ROWS, Block, Flaw, Format, Request, Role
+from driftband.formats.files.blocks import SAMPLED_ROWS, BadLine, Block, Format, Request, Role
 from driftband.formats.files.dates import Dates
 from driftband.formats.files.json_document import document_lines, is_document
-from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, sift, within
+from driftband.formats.files.lines import NOT_TEXT, UNDECODABLE, first_lines, line_blocks, without_bad, without_long
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings
 from driftband.schemas.texts import Texts
 
-_DOCUMENT_ROWS = 50_000
+_DOCUMENT_ROWS = 50_000  # in a block
 _SPACES = str.maketrans("\u00a0\u202f", "  ")
 _TEXT = pl.col("text")
 
@@ -37,7 +37,9 @@ class JsonLines(Format):
         lines = lines if self._whole is None else self._whole.head(SAMPLED_ROWS)
         outer = _block(lines, mapping.model_copy(update={"each": None}), [()], 0)
         if not len(outer.table):
-            cause = f"line {min(outer.flaws).line}: {min(outer.flaws).reason}" if outer.flaws else "it is empty"
+            cause = (
+                f"line {min(outer.bad_lines).line}: {min(outer.bad_lines).reason}" if outer.bad_lines else "it is empty"
+            )
             raise UserError(f"{path} should have an array of JSON records, or one on each line; {cause}")
         tables = [outer.table, _block(lines, mapping, [()], 0).table] if mapping.each else [outer.table]
         self.first_cells = defaultdict(list)
@@ -99,12 +101,12 @@ def _table(
 
 
 def _block(lines: pl.DataFrame, mapping: InputSettings, paths: Collection[tuple[str, ...]], progress: float) -> Block:
-    flaws: list[Flaw] = []
-    lines = within(lines.filter(_TEXT.str.contains(r"\S")), mapping.max_bytes, flaws)
-    lines = sift(lines, _TEXT.str.contains(UNDECODABLE, literal=True), NOT_TEXT, flaws)
+    bad_lines: list[BadLine] = []
+    lines = without_long(lines.filter(_TEXT.str.contains(r"\S")), mapping.max_bytes, bad_lines)
+    lines = without_bad(lines, _TEXT.str.contains(UNDECODABLE, literal=True), NOT_TEXT, bad_lines)
     texts, refusals = lines["text"], list[Refusal]()
     table = _table(Messages.of(texts.cast(pl.Binary).to_list()), mapping, paths, refusals)
-    flaws += [Flaw(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
+    bad_lines += [BadLine(lines["line"][int(r.message)], r.reason, texts[int(r.message)]) for r in refusals]
     rows = lines[table.message]
     table.message, table.element = np.arange(len(table)), None
-    return Block(table, rows["line"].to_numpy(), rows["text"].item, flaws, progress)
+    return Block(table, rows["line"].to_numpy(), rows["text"].item, bad_lines, progress)

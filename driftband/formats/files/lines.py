@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from driftband.errors import UserError
-from driftband.formats.files.blocks import Flaw, unpacked
+from driftband.formats.files.blocks import BadLine, unpacked
 
-BLOCK_CHARACTERS = 1 << 22
+BLOCK_CHARACTERS = 4 * 2**20  # roughly 100,000 rows
 UNDECODABLE = "\ufffd"
 NOT_TEXT = "it has bytes that are not text in files.encoding; set that to the file's, such as cp1252"
 
@@ -37,15 +37,15 @@ def first_lines(path: Path, encoding: str, longest: int, count: int) -> pl.DataF
     raise UserError(f"{path} is empty; give a file with rows")
 
 
-def sift(lines: pl.DataFrame, bad: pl.Expr, reason: str, flaws: list[Flaw]) -> pl.DataFrame:
-    """The lines that are not `bad`. The others are added to `flaws`."""
+def without_bad(lines: pl.DataFrame, bad: pl.Expr, reason: str, bad_lines: list[BadLine]) -> pl.DataFrame:
+    """The lines that are not `bad`. The others are added to `bad_lines`."""
     mask = lines.select(bad.fill_null(False)).to_series()
     if not mask.any():
         return lines
-    flaws += [Flaw(line, reason, text) for line, text in lines.filter(mask).select("line", "text").rows()]
+    bad_lines += [BadLine(line, reason, text) for line, text in lines.filter(mask).select("line", "text").rows()]
     return lines.filter(~mask)
 
 
-def within(lines: pl.DataFrame, longest: int, flaws: list[Flaw]) -> pl.DataFrame:
+def without_long(lines: pl.DataFrame, longest: int, bad_lines: list[BadLine]) -> pl.DataFrame:
     reason = f"the line is longer than max_bytes = {longest}"
-    return sift(lines, pl.col("text").str.len_bytes() > longest, reason, flaws)
+    return without_bad(lines, pl.col("text").str.len_bytes() > longest, reason, bad_lines)

@@ -8,9 +8,9 @@ import numpy as np
 
 from driftband.schemas.batches import Events
 
-PIECE_ROWS = 2_048
-CHUNK_ROWS = 200_000
-_IN_MEMORY = 64 << 20
+PIECE_ROWS = 2_048  # about one piece of every block is in memory at once
+CHUNK_ROWS = 200_000  # as many events as a block of a table in order gives
+_BYTES_IN_MEMORY = 64 * 2**20
 
 
 class Sorter:
@@ -18,7 +18,7 @@ class Sorter:
     order that only about one from each batch is ever held. Equal times keep the order of their lines."""
 
     def __init__(self) -> None:
-        self._store = SpooledTemporaryFile(_IN_MEMORY, prefix="driftband-")  # noqa: SIM115
+        self._store = SpooledTemporaryFile(_BYTES_IN_MEMORY, prefix="driftband-")  # noqa: SIM115
         self._pieces: list[tuple[int, int, int]] = []  # the first row's time and line, and the place in the store
 
     def add(self, events: Events) -> None:

@@ -18,7 +18,7 @@ from driftband.formats.files.cells import Cells, columns_at
 from driftband.schemas.settings import Settings
 
 MAGIC = b"PAR1"
-BLOCK_ROWS = 100_000
+BLOCK_ROWS = 100_000  # enough that the fixed cost of each call to polars is lost in them
 
 
 class Parquet(Format):

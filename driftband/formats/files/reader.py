@@ -8,12 +8,12 @@ import numpy as np
 
 from driftband.errors import UserError
 from driftband.formats.decoding import conversion
-from driftband.formats.files.account import account
 from driftband.formats.files.blocks import Format, Role, unpacked
 from driftband.formats.files.delay import LabelDelay
 from driftband.formats.files.delimited import Delimited
 from driftband.formats.files.jsonlines import JsonLines
 from driftband.formats.files.layout import Layout, known_names, side_layout, table_layout
+from driftband.formats.files.notes import notes_on
 from driftband.formats.files.occurrences import Occurrences
 from driftband.formats.files.ordering import Sorter
 from driftband.formats.files.parquet import MAGIC, Parquet
@@ -26,9 +26,10 @@ from driftband.schemas.settings import Settings
 from driftband.schemas.settings.formats import InputSettings, Side, alternatives, split_path
 from driftband.schemas.times import BAD_TIME, TimeRule
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .xls begin
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{")
-_SORTING = 0.2  # about its share of a replay's work
+_SORTING_SHARE = 0.2  # of a replay's work, roughly
+_SNIFFED_BYTES = 1_024
 
 
 class Reader:
@@ -44,7 +45,7 @@ class Reader:
         self._shared = shared
         self.name, self.progress, self.timed = path.name, 0.0, layout.timed
         self._source = Source(file=str(path))
-        self.notes = account(path, file, layout, delay)
+        self.notes = notes_on(path, file, layout, delay)
         self.readings_only = delay is not None and layout.label is None
         self._path, self._file, self._layout, self._delay = path, file, layout, delay
 
@@ -66,13 +67,13 @@ class Reader:
 
     def _by_time(self) -> Iterator[tuple[Events, list[Reject]]]:
         rows, anything = RowReader(self._source, self._layout), False
-        (in_order, repeated), row = self._survey(), 0
+        (in_order, repeated), row = self._scan_times(), 0
         sorter = None if in_order and not repeated else Sorter()
         for block in self._file.blocks(self._layout.request):
             events, rejects = rows.read(block._replace(table=repeated.correct(block.table, row)) if repeated else block)
             row += len(block.table)
             anything = anything or bool(len(events) or rejects)
-            self.progress = block.progress * (_SORTING if sorter else 1)
+            self.progress = block.progress * (_SORTING_SHARE if sorter else 1)
             if sorter:
                 sorter.add(events)
             yield Events.empty() if sorter else events, rejects
@@ -80,19 +81,17 @@ class Reader:
             cause = "that meets `when`" if self._layout.request.mapping.when else "below its header"
             raise UserError(f"{self._path} has no row {cause}; give a file with data")
         for events, share in sorter or ():
-            self.progress = _SORTING + (1 - _SORTING) * share
+            self.progress = _SORTING_SHARE + (1 - _SORTING_SHARE) * share
             yield events, []
 
-    def _survey(self) -> tuple[bool, RepeatedHours | None]:
+    def _scan_times(self) -> tuple[bool, RepeatedHours | None]:
         """A quick pass over the times: whether they are in order, and which fall in the second of a repeated hour."""
         request, last, in_order, row = self._layout.request, NO_TIME, True, 0
         if not self.timed:
             return True, None
         path, rule = split_path(request.mapping.paths("ts")[0]), TimeRule(request.mapping)
-        if (
-            path not in request.roles or len(alternatives(str(request.mapping.ts))) > 1
-        ):  # it is found some other way than in one column
-            return False, None
+        if path not in request.roles or len(alternatives(str(request.mapping.ts))) > 1:
+            return False, None  # the time is not in one column
         series, repeated = [], None
         if request.mapping.timezone != "UTC":
             series = [at for at, role in request.roles.items() if role in (Role.NAME, Role.HORIZON)]
@@ -133,7 +132,7 @@ def _open(path: Path, settings: Settings, mapping: InputSettings) -> Format:
         raise UserError(f"{path} {cause}; give a CSV, JSON or Parquet file")
     try:
         with unpacked(path) as (content, _):
-            start = content.read(1_024)
+            start = content.read(_SNIFFED_BYTES)
     except PermissionError:
         raise UserError(f"{path} may not be read; change its permissions") from None
     if start.startswith(MAGIC):

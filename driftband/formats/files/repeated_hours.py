@@ -18,7 +18,7 @@ class RepeatedHours:
 
     def __init__(self, mapping: InputSettings, time: Path, series: Sequence[Path]) -> None:
         self._second_time, self._time, self._series = TimeRule(mapping, fold=1), time, series
-        self._doubts: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)  # row, first and second time
+        self._ambiguous: dict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)  # row, first and second time
         self._trend = 0  # above zero if time mostly runs forward through the file
         self._late = np.zeros((0, 2), np.int64)  # rows, ascending, and their times
 
@@ -28,12 +28,12 @@ class RepeatedHours:
         if len(rows := np.flatnonzero(seconds != times)):
             names = [map(repr, found.as_list()) for path in self._series if (found := table.take(rows).column(path))]
             for row, *name in zip(rows.tolist(), *names, strict=True):
-                self._doubts[tuple(name)].append((first_row + row, int(times[row]), int(seconds[row])))
+                self._ambiguous[tuple(name)].append((first_row + row, int(times[row]), int(seconds[row])))
 
     def settle(self) -> None:
         late = [self._late]
-        for doubts in self._doubts.values():
-            table = np.array(doubts[::-1] if self._trend < 0 else doubts)
+        for ambiguous in self._ambiguous.values():
+            table = np.array(ambiguous[::-1] if self._trend < 0 else ambiguous)
             for hour in np.split(table, np.flatnonzero(np.abs(np.diff(table[:, 1])) > _SEASON) + 1):
                 late.append(hour[_turn(hour[:, 1], hour[0, 2] - hour[0, 1]) :, ::2])
         self._late = (found := np.concatenate(late))[found[:, 0].argsort()]

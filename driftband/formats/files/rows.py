@@ -110,7 +110,7 @@ class RowReader:
         return typed.values
 
     def _rejects(self, block: Block, refused: _Refused) -> list[Reject]:
-        found: list[tuple[int, str, str | None, str]] = [(f.line, f.reason, None, f.record) for f in block.flaws]
+        found: list[tuple[int, str, str | None, str]] = [(f.line, f.reason, None, f.record) for f in block.bad_lines]
         found += [(int(block.lines[row]), reason, stream, block.quote(int(row))) for row, reason, stream in refused]
         hint = f"; for another spelling set {self._layout.request.side}.time_format"
         units = f", in its column's one unit ({', '.join(block.units)})" if block.units else ""

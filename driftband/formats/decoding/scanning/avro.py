@@ -16,7 +16,7 @@ _LONG, _DOUBLE, _FLOAT, _STRING, _BOOLEAN = range(5)
 _KINDS = {"int": _LONG, "long": _LONG, "double": _DOUBLE, "float": _FLOAT, "string": _STRING, "boolean": _BOOLEAN}
 _TIME_UNITS = {"timestamp-millis": UNITS["ms"], "timestamp-micros": UNITS["us"], "timestamp-nanos": UNITS["ns"]}
 _FIELD = np.dtype([("kind", "i8"), ("null_branch", "i8"), ("unit", "i8")])  # -1: no union; 0: no time
-_MOST_FIELDS = 300
+_MOST_FIELDS = 300  # each takes a column, whether it is mapped or not
 _CONTINUATION = 0b10  # the top bits of a UTF-8 byte that begins no character
 
 
@@ -55,7 +55,10 @@ def plan(schema: Any) -> Plan | None:
 
 @inlined
 def _long(data: np.ndarray, at: int) -> tuple[int, int]:
-    """A zigzag varint and its end, which is past all the data if the number would overflow."""
+    """A zigzag varint and its end, which is past all the data if the number would overflow.
+
+    Each byte has seven bits of it, and its top bit set if more follow. The tenth byte has room for one bit.
+    """
     bits = np.uint64(0)
     for place in range(10):
         byte = np.uint64(data[at + place])

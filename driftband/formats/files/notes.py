@@ -8,17 +8,17 @@ from driftband.formats.files.header import listed
 from driftband.formats.files.layout import Layout
 from driftband.schemas.settings.formats import WHOLE, split_path
 
-_SHOWN = 6  # columns of one field
+_COLUMNS_SHOWN = 6  # for each field
 
 
-def account(path: Path, file: Format, layout: Layout, delay: int | None) -> list[str]:
+def notes_on(path: Path, file: Format, layout: Layout, delay: int | None) -> list[str]:
     """`delay` is `None` for a file with one side."""
     side, mapping = layout.request.side, layout.request.mapping
     value = "predictions" if side == "predictions" else "labels" if delay is None else "readings"
     fields = {value: layout.fields.get("value"), "labels" * bool(layout.label): layout.label and [layout.label]}
     fields |= {field: sources for field, sources in layout.fields.items() if field != "value"}
     parts = [
-        f"{field} {listed(['.'.join(split_path(source)) or source for source in sources], _SHOWN)}"
+        f"{field} {listed(['.'.join(split_path(source)) or source for source in sources], _COLUMNS_SHOWN)}"
         for field, sources in fields.items()
         if sources
     ]
@@ -32,7 +32,9 @@ def account(path: Path, file: Format, layout: Layout, delay: int | None) -> list
     more = [_when_known(layout, delay)] if layout.label and delay else []
     used = {name for path in layout.request.roles for name in columns_at(path, file.names)}
     used |= set(split_path(mapping.each or WHOLE)[:1])
-    if (spare := listed([name for name in file.names if name not in used], _SHOWN)) and () not in layout.request.roles:
+    if (
+        spare := listed([name for name in file.names if name not in used], _COLUMNS_SHOWN)
+    ) and () not in layout.request.roles:
         settings = " or ".join(f"{side}.{field}" for field in assumed)
         more.append(f"Not used: {spare}{f'; {settings} may name one' if settings else ''}.")
     return lines + [" ".join(more)] * bool(more)

@@ -1,4 +1,4 @@
-"""Avro out. A record is its fields end to end, so it is written a column at a time and then zipped."""
+"""Messages that begin with a Schema Registry prefix: Avro, Protobuf and JSON. Each writer lists its schemas."""
 
 import io
 import json
@@ -8,15 +8,17 @@ from typing import Any
 
 import fastavro
 import numpy as np
+from google.protobuf import message_factory
 from pydantic import BaseModel
 
-from driftband.formats.encoding.flat import flat_fields
-from driftband.formats.encoding.rows import Batch
-from driftband.formats.layout import Slot, avro_schema, avro_type, layout
+from driftband.formats.encoding.rows import Batch, flat_fields, json_events
+from driftband.formats.layout import Slot, avro_schema, avro_type, json_schemas, layout, protobuf_schema
+from driftband.formats.protoc import describe
 from driftband.schemas.limits import MAX_NAME
 
 _NULL, _PRESENT = b"\0", b"\2"  # a union's branch, as a long
-_SHIFTS = np.arange(0, 70, 7, dtype=np.uint64)
+_SHIFTS = 7 * np.arange(10, dtype=np.uint64)  # a long takes at most ten bytes
+_FIRST_MESSAGE = b"\0"  # the wire format's short form of the message indexes [0]
 
 
 def _longs(numbers: np.ndarray) -> list[bytes]:
@@ -27,7 +29,7 @@ def _longs(numbers: np.ndarray) -> list[bytes]:
     return [text or b"\0" for text in groups.view("S10").ravel().tolist()]
 
 
-_SIZES = _longs(np.arange(4 * MAX_NAME + 1))
+_SIZES = _longs(np.arange(4 * MAX_NAME + 1))  # of any name, at up to four bytes a character
 
 
 def _doubles(numbers: np.ndarray, nullable: bool) -> list[bytes]:
@@ -52,6 +54,8 @@ def _by_library(slot: Slot) -> Callable[[Any], bytes]:
 
 
 class AvroWriter:
+    """A record is its fields end to end, so it is written a column at a time and then zipped."""
+
     kind = "AVRO"
 
     def __init__(self, model: type[BaseModel]) -> None:
@@ -79,3 +83,35 @@ def _column(slot: Slot, write: Callable[[Any], bytes], column: np.ndarray | None
     if slot.kind in ("text", "json", "boolean"):
         return map({value: write(value) for value in set(values)}.__getitem__, values)
     return map(write, values)
+
+
+class ProtobufWriter:
+    """Every field is optional, and one that is absent is null."""
+
+    kind = "PROTOBUF"
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        self.schemas = [protobuf_schema(model)]
+        _, file = describe({"driftband.proto": self.schemas[0]})
+        self.message = message_factory.GetMessageClass(file.message_types_by_name[model.__name__])
+
+    def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
+        columns = flat_fields(batch)
+        values = [
+            (np.where(np.isfinite(c), c, np.array(None)) if c.dtype == float else c).tolist() for c in columns.values()
+        ]
+        messages = (self.message(**dict(zip(columns, row, strict=True))) for row in zip(*values, strict=True))
+        return [prefix + _FIRST_MESSAGE + one.SerializeToString(deterministic=True) for one in messages]
+
+
+class JsonSchemaWriter:
+    kind = "JSON"
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        self.schemas = list(map(json.dumps, json_schemas(model)))
+
+    def write(self, prefix: bytes, batch: Batch) -> list[bytes]:
+        return [prefix + message for message in json_events(batch)]
+
+
+WRITERS = {"avro": AvroWriter, "protobuf": ProtobufWriter, "json-schema": JsonSchemaWriter}
