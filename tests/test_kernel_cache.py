@@ -1,4 +1,4 @@
-"""A cached kernel must follow what it imports."""
+"""A cached kernel must follow what it imports, and none may be left for the first real record to compile."""
 
 import os
 import shutil
@@ -14,6 +14,29 @@ from driftband.schemas.relay import LIMIT
 def limit():
     return LIMIT
 """
+
+FIRST_RECORDS = """import gc, numba, driftband
+from driftband.dataflows.kernels import load_kernels
+from driftband.formats.decoding import Decoder
+from driftband.operators.processor import StreamProcessor
+
+def loaded():
+    kernels = [found for found in gc.get_objects() if isinstance(found, numba.core.registry.CPUDispatcher)]
+    return {(kernel.py_func, types) for kernel in kernels for types in kernel.signatures}
+
+patterns = {"a*": {"pool": True}, "b*": {"joint": "fields", "score": "band"}, "c*": {"method": {"name": "cop"}}}
+settings = driftband.Settings(streams=[{"match": match} | rule for match, rule in patterns.items()])
+load_kernels(settings)
+records = [{"stream": name, "id": 1, "ts": 1, "value": 1, "lower": 0, "upper": 2, "group": "x"} for name in "abcd"]
+sides = [Decoder(settings, [side]).from_objects(records)[0] for side in ("predictions", "labels")]
+before = loaded()
+totals = StreamProcessor(settings).process(driftband.Events.concat(sides)).totals
+assert totals.predictions_matched == 4 and before and loaded() == before, (totals, loaded() - before)
+"""
+
+
+def test_the_kernels_of_groups_and_of_each_pattern_are_loaded_before_the_first_record():
+    subprocess.run([sys.executable, "-c", FIRST_RECORDS], check=True)
 
 
 def test_a_changed_constant_in_another_package_compiles_the_kernel_again(tmp_path):
