@@ -34,7 +34,7 @@ class Issued(Columns):
     upper: np.ndarray
     status: np.ndarray  # int8 Status [row, level]
     classes: Texts | None = None  # list[str], for each level of each row
-    ellipsoid: np.ndarray | None = None  # list[float] or `None` [row, level]
+    ellipsoid: np.ndarray | None = None  # float64 [row, level, part]; NaN where there is none
 
 
 NOT_PUBLISHED = -1

@@ -15,7 +15,7 @@ from driftband.schemas.texts import NO_TEXTS, Shares, Texts
 from driftband.schemas.texts.lists import members
 
 NS_PER_MS, NS_PER_SECOND = 1_000_000, 1_000_000_000
-_HELD_AS = {"stream": Texts, "id": Texts, "classes": Texts, "label_classes": Texts, "probs": Shares}
+_HELD_AS = dict.fromkeys(("stream", "id", "classes", "label_classes", "group", "ellipsoid"), Texts) | {"probs": Shares}
 
 
 class Source(NamedTuple):
@@ -66,7 +66,7 @@ class Events(_Named):
     carried: np.ndarray | None = None  # dict of input fields to repeat in the output
     pair: np.ndarray | None = None  # uint64; when not 0, the stream's rows join on this instead of `id`
     ts_from_kafka: np.ndarray | None = None  # bool; the record has no time of its own, so a repeat gets a new one
-    group: np.ndarray | None = None  # str
+    group: Texts | None = None
     features: np.ndarray | None = None  # list[float]
 
     @classmethod
@@ -104,7 +104,7 @@ class Intervals(_Named):
     model: np.ndarray | None = None
     horizon: np.ndarray | None = None
     carried: np.ndarray | None = None
-    ellipsoid: np.ndarray | None = None  # list[float]
+    ellipsoid: Texts | None = None  # list[float]
 
 
 @dataclass(slots=True)

@@ -1,13 +1,14 @@
 """What pools, groups and joint regions promise."""
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
 
 from driftband import FrameCalibrator
 from driftband.errors import UserError
-from driftband.operators.calibration.layers import covariance
-from driftband.operators.calibration.layers.groups import MAX_GROUPS
+from driftband.operators.calibration.layers import covariance, histogram
+from driftband.operators.calibration.layers.group_index import MAX_GROUPS, GroupIndex
 from driftband.operators.calibration.layers.joint import OPEN_REGIONS
 from tests.calibration.driving import assert_same, drive, noise, predictions, rule_for
 
@@ -62,6 +63,38 @@ def test_a_pool_of_counts_has_whole_bounds_and_none_below_zero():
     assert hits[1:].mean() > 0.9 and found["lower"][200:].min() == 0 and (found["upper"][200:] % 1).max() == 0
 
 
+def test_a_pool_covers_though_all_its_series_turn_at_once_and_labels_are_late():
+    labels = 20 + noise(60 * 50).reshape(60, 50) + (np.arange(60) / 15)[:, None] ** 2
+    hits, _, _ = run(table(labels, 20.0), labels.shape, 3, pool=True)
+    assert hits[3:].mean() > 0.87
+
+
+def test_a_small_pool_forgets_and_one_at_a_high_level_keeps_enough_labels():
+    labels = 20 + noise(55 * 20).reshape(55, 20) * np.where(np.arange(55) < 15, 1, 0.1)[:, None]
+    calibrator = FrameCalibrator(pool=True)
+    calibrator.run(table(labels, 20.0))
+    first = calibrator.run(pl.DataFrame({"stream": ["new"], "prediction": 20.0, "label": np.nan})).row(0, named=True)
+    assert first["upper"] - first["lower"] < 1
+    _, _, found = run(table(FLEET[:60], 20.0), (60, 200), pool=True, level=0.999)
+    assert (found["status"][11 * 200 :] == "ok").all()
+
+
+@numba.njit
+def quantile_by_histogram(states, errors, beyond, sign, folded):
+    for error in errors:
+        histogram.add(states[0], histogram.bin_of(error))
+    return histogram.quantile(states[0], beyond, sign, folded)
+
+
+@pytest.mark.parametrize(("sign", "folded"), [(1, False), (-1, False), (1, True)])
+@pytest.mark.parametrize("beyond", [50, 500, 900])
+def test_a_histograms_quantile_is_within_a_bin_of_the_exact_one(beyond, sign, folded):
+    errors = np.append(1 + 3 * noise(900), np.zeros(100))
+    exact = np.sort(np.abs(errors) if folded else sign * errors)[-1 - beyond]
+    found = quantile_by_histogram(np.zeros(1, histogram.STATE), errors, float(beyond), sign, folded)
+    assert found == pytest.approx(exact, rel=2 ** (1 / histogram.BINS_AN_OCTAVE) - 1)
+
+
 @pytest.mark.parametrize("settings", [{"pool": True}, {"joint": "fields"}])
 def test_no_series_learns_from_the_labels_of_its_own_time(settings):
     labels = FLEET[:50, :20]
@@ -95,10 +128,25 @@ def test_a_new_group_has_the_series_interval_and_so_has_no_group():
     assert grouped[-2:] == pytest.approx(plain[-2:]) and grouped[-3] != plain[-3]
 
 
-def test_groups_are_bounded():
-    calibrator = FrameCalibrator()
-    calibrator.run(table(noise(2000)[:, None], group=np.arange(2000)))
-    assert len(calibrator.__getstate__()["bank"]["layers"]["groups"]["rows"]) == MAX_GROUPS + 1
+def test_the_index_of_groups_agrees_with_a_bounded_dictionary_as_series_come_and_go():
+    random, index, naive = np.random.default_rng(0), GroupIndex(), [{} for _ in range(8)]
+    index.reserve(len(naive))
+    for _ in range(200):
+        slots = random.integers(len(naive), size=random.integers(300), dtype=np.int32)
+        hashes = random.integers(1, 2 + 100 * slots).astype(np.uint64)
+        rows, new = index.find(slots, hashes)
+        added = []
+        for slot, group, row in zip(slots.tolist(), hashes.tolist(), rows.tolist(), strict=True):
+            group = group if group in naive[slot] or len(naive[slot]) < MAX_GROUPS else None
+            added += [] if group in naive[slot] else [row]
+            assert naive[slot].setdefault(group, row) == row
+        held = [row for groups in naive for row in groups.values()]
+        assert new.tolist() == added and len(set(held)) == len(held)
+        assert sorted(index.of_slots(np.arange(len(naive)))[0]) == sorted(held)
+        if random.random() < 0.2:
+            index.close(gone := random.integers(len(naive), size=1))
+            naive[gone[0]].clear()
+    assert any(None in groups for groups in naive) and index.size < 2 * len(naive) * MAX_GROUPS
 
 
 def test_a_group_whose_labels_run_away_is_still_covered():

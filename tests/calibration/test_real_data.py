@@ -15,7 +15,8 @@ def test_class_sets_cover(public_data, name):
         assert size < 0.6 * len(set(labels))
 
 
-def test_flu_bands_are_repaired_at_each_horizon(public_data):
-    found = measured.flu_coverage(public_data / "flusight", "auto", "One stream")
+@pytest.mark.parametrize("places", ["One stream", "Pooled"])
+def test_flu_bands_are_repaired_at_each_horizon(public_data, places):
+    found = measured.flu_coverage(public_data / "flusight", "auto", places)
     assert found["horizon"].to_list() == [0, 1, 2, 3]
     assert found["before"].min() < 0.83 and found["after"].min() > 0.88

@@ -17,6 +17,7 @@ from driftband.formats.encoding.framed import AvroWriter, ProtobufWriter
 from driftband.formats.layout import EVENTS, OUTPUTS
 from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings
+from driftband.schemas.texts.lists import of_numbers
 from tests.brokers import ROOT
 from tests.messages.support import NOW_MS, sample_results
 
@@ -118,7 +119,7 @@ def test_the_examples_in_the_manual_are_valid():
 
 def test_an_ellipsoid_and_its_verdict_are_written_in_every_format():
     results = sample_results()
-    results.intervals[0].ellipsoid = objects([[0.5, -1.0], None, None])
+    results.intervals[0].ellipsoid = of_numbers(np.array([[0.5, -1.0], [np.nan] * 2, [np.nan] * 2]))
     results.outcomes[0].all_covered = objects([None, False, True])
     assert len(encode(results, outcomes="misses")["outcomes"]) == 2
     for role, field, wanted in (

@@ -197,11 +197,11 @@ def convert(column: Column, field: str, rule: TimeRule) -> Typed:
         )
     if field in ("ts", "target_ts"):
         return times(column, rule)
-    if field in ("stream", "id"):
+    if field in ("stream", "id") or (field == "group" and column.kinds <= {Checked, int}):
         return names(column)
-    if field == "features" or (field == "group" and not column.kinds <= {Checked, int}):
+    if field in ("features", "group"):
         return by_model(column, field)
-    if field in ("model", "group"):
+    if field == "model":
         typed = names(column)
         return typed._replace(values=np.asarray(typed.values))
     if field in ("horizon", "probs"):

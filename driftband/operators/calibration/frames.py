@@ -139,7 +139,7 @@ class FrameCalibrator:
             for name, column in bands._asdict().items():
                 column[issuing] = getattr(issued, name)
             for name, at, column in (
-                ("ellipsoid", issuing, issued.ellipsoid),
+                ("ellipsoid", issuing, None if issued.ellipsoid is None else _lists(issued.ellipsoid)),
                 ("all_covered", learning, judged.all_covered),
             ):
                 if column is not None:
@@ -203,6 +203,12 @@ def _begun(values: np.ndarray, series: np.ndarray, ts: np.ndarray) -> np.ndarray
     places[np.argsort(ts, kind="stable")] = np.arange(len(ts))
     np.minimum.at(first, series[~np.isnan(values)], places[~np.isnan(values)])
     return places >= first[series]
+
+
+def _lists(vectors: np.ndarray) -> np.ndarray:
+    """By row and level, an ellipsoid's vector as a list, or `None`."""
+    lists = objects(vectors.reshape(-1, vectors.shape[-1]).tolist()).reshape(vectors.shape[:-1])
+    return np.where(np.isnan(vectors[..., 0]), np.array(None), lists)
 
 
 def _like(frame: Any, columns: dict[str, np.ndarray]) -> Any:

@@ -12,6 +12,7 @@ from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged
 from driftband.schemas.batches import Intervals, Outcomes
 from driftband.schemas.settings.alerts import AlertSettings
 from driftband.schemas.settings.calibration import Rule
+from driftband.schemas.texts.lists import of_numbers
 
 Echo = dict[str, Any]  # columns of the input that the output repeats
 
@@ -44,7 +45,10 @@ class Cohort:
         return slots
 
     def intervals(self, issued: Issued, echo: Echo) -> Intervals:
-        return Intervals(**self._by_level(echo | issued.columns()))
+        columns = echo | issued.columns()
+        if issued.ellipsoid is not None:
+            columns["ellipsoid"] = of_numbers(issued.ellipsoid.reshape(issued.status.size, -1))
+        return Intervals(**self._by_level(columns))
 
     def outcomes(self, judged: Judged, echo: Echo) -> Outcomes:
         shown = {name: c for name, c in judged.columns().items() if name in Outcomes.__dataclass_fields__}

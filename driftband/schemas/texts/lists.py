@@ -1,11 +1,12 @@
-"""Columns whose rows are lists of texts, as class sets and labels are."""
+"""Columns whose rows are lists: of texts, as class sets and labels are, or of numbers."""
 
 import numpy as np
+import orjson
 
 from driftband.jit import lean_kernel
 from driftband.schemas.texts import spans as kernels
-from driftband.schemas.texts.column import Texts
-from driftband.schemas.texts.spans import OPEN_ARRAY, QUOTE, SIZE_BITS, SIZE_MASK, string_end
+from driftband.schemas.texts.column import Texts, as_buffer
+from driftband.schemas.texts.spans import CLOSE_ARRAY, NULL, OPEN_ARRAY, QUOTE, SIZE_BITS, SIZE_MASK, string_end
 
 
 @lean_kernel
@@ -35,3 +36,11 @@ def runs(texts: Texts, starts: np.ndarray, counts: np.ndarray) -> Texts:
     places = np.append(array.spans >> SIZE_BITS, len(array.buffer))
     sizes = np.maximum(places[starts + counts] - places[starts] - 1, 0)
     return Texts(array.buffer, places[starts] << SIZE_BITS | sizes).between(b"[]")
+
+
+def of_numbers(table: np.ndarray) -> Texts:
+    """Each row of a table of floats as a list, or null if it begins with NaN."""
+    buffer = as_buffer(bytes(NULL), orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY))
+    ends = np.flatnonzero(buffer == CLOSE_ARRAY)[:-1] + 1
+    starts = np.append(len(NULL), ends)[:-1] + 1
+    return Texts(buffer, np.where(np.isnan(table[:, 0]), len(NULL), starts << SIZE_BITS | ends - starts))

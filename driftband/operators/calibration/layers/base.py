@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from driftband.jit import inlined, part
+from driftband.jit import inlined
 from driftband.operators.arrays import Pool, grown
 from driftband.operators.calibration import scores
 from driftband.operators.calibration.scores import Scoring
@@ -62,7 +62,7 @@ class Layer:
 
     def __init__(self, levels: Sequence[float], widths: Widths, meaning: str = "") -> None:
         """Stored state is used only if it has the same `meaning`."""
-        self._levels, self._meaning, self._free, count = list(levels), meaning, Pool(), len(levels)
+        self._levels, self._meaning, count = list(levels), meaning, len(levels)
         shapes = (widths.row,), (count, widths.track), (widths.member,), (widths.memo,), (count, 3)
         self.arrays = Arrays(*(np.zeros((0, *shape)) for shape in shapes))
 
@@ -93,11 +93,10 @@ class Layer:
     def _restore_rows(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _new_row(self) -> int:
-        row, arrays = int(self._free.take(1)[0]), self.arrays
-        self.arrays = arrays._replace(rows=grown(arrays.rows, row + 1), tracks=grown(arrays.tracks, row + 1))
-        self.arrays.rows[row] = self.arrays.tracks[row] = 0
-        return row
+    def _open_rows(self, rows: np.ndarray) -> None:
+        size, arrays = int(rows.max(initial=-1)) + 1, self.arrays
+        self.arrays = arrays._replace(rows=grown(arrays.rows, size), tracks=grown(arrays.tracks, size))
+        self.arrays.rows[rows] = self.arrays.tracks[rows] = 0
 
     def _stored(self, rows: np.ndarray, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
         chosen = zip(Arrays._fields, self.arrays, (rows, rows, slots, tickets, tickets), strict=True)
@@ -121,6 +120,7 @@ class SharedLayer(Layer):
     def __init__(self, levels: Sequence[float], widths: Widths, meaning: str = "") -> None:
         super().__init__(levels, widths, meaning)
         self.row_of = np.empty(0, np.int32)  # by slot; -1 for a series that shares nothing
+        self._free = Pool()
         self._rows: dict[str, int] = {}
         self._keys: dict[int, str] = {}
         self._users = np.empty(0, np.int64)  # by row
@@ -158,7 +158,8 @@ class SharedLayer(Layer):
 
     def _row(self, key: str | None) -> int:
         if key is not None and key not in self._rows:
-            self._rows[key] = row = self._new_row()
+            self._open_rows(rows := self._free.take(1))
+            self._rows[key] = row = int(rows[0])
             self._keys[row] = key
         return -1 if key is None else self._rows[key]
 
@@ -178,7 +179,21 @@ def has_upper(scoring: Scoring) -> bool:
     return scoring.form != scores.LOWER
 
 
-@part
+@inlined
+def side_miss_rate(batch: Batch, level: int) -> float:
+    return (1 - batch.levels[level]) / batch.scoring.sides
+
+
+@inlined
+def beyond(batch: Batch, label: float, published: np.ndarray, level: int, side: int) -> float:
+    """How far a label is outside what a layer published, on the upper side (0) or the lower. One side is both."""
+    # The rule's own bounds are no layer's choice.
+    label = min(max(label, batch.scoring.floor), batch.scoring.ceiling)
+    above, below = label - published[level, UPPER], published[level, LOWER] - label
+    return max(above, below) if batch.scoring.sides == 1 else below if side else above
+
+
+@inlined
 def middle_and_reach(batch: Batch, out: int) -> tuple[float, float]:
     """Of the lowest level's interval, which is `OK`. One with a single side reaches out from its centre."""
     lower, upper = batch.lower[out, 0], batch.upper[out, 0]
@@ -188,7 +203,7 @@ def middle_and_reach(batch: Batch, out: int) -> tuple[float, float]:
     return middle, abs((upper if has_upper(batch.scoring) else lower) - middle)
 
 
-@part
+@inlined
 def set_bounds(batch: Batch, out: int, level: int, lower: float, upper: float) -> None:
     """Replace the sides that the rule has. Finite bounds stop at the learnt limits, and all at the rule's own."""
     scoring, limits = batch.scoring, batch.limits[out]
@@ -213,7 +228,7 @@ def note(batch: Batch, out: int, level: int, published: np.ndarray) -> None:
     published[level, LOWER], published[level, UPPER] = batch.lower[out, level], batch.upper[out, level]
 
 
-@part
+@inlined
 def nest(batch: Batch, out: int) -> None:
     """Widen each level to hold those below it. One in warm-up takes the bounds of the level above, or none."""
     lower, upper, unbounded = math.inf, -math.inf, False

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftband.jit import inlined, part
 
-RATE = 0.002
+RATE = 0.002  # so it remembers some 500 regions
 PRIOR_VARIANCE = 0.37  # of a normal error, in half widths of its 90% interval
 PRIOR_A_PART = 1.0  # labels' worth of it, until forgotten
 RIDGE = 1e-4  # parts may be exact multiples of each other
@@ -57,7 +57,7 @@ def read(row: np.ndarray, own: int, column: np.ndarray) -> float:
     factor = _matrices(row, size)[1]
     for first in range(size):
         rest = 1.0 * (first == own)
-        for second in range(first):
+        for second in range(own, first):  # the column is zero above `own`
             rest -= factor[first * size + second] * column[second]
         column[first] = rest / factor[first * size + first]
     for second in range(own + 1):

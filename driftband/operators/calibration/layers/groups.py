@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from driftband.jit import long_kernel, part
-from driftband.operators.arrays import grown
+from driftband.jit import inlined, long_kernel, part
+from driftband.operators.arrays import grown, places
 from driftband.operators.calibration import classes, scores
 from driftband.operators.calibration.layers import base, stretch
 from driftband.operators.calibration.layers.base import OK, Arrays, Batch, Layer, Widths, words
+from driftband.operators.calibration.layers.group_index import GroupIndex
 from driftband.operators.calibration.methods.auto import guard
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
-from driftband.operators.calibration.state import LOWER, UPPER
+from driftband.operators.calibration.state import UPPER
+from driftband.schemas.texts import Texts
 
-MAX_GROUPS = 256  # of a series. Later ones count as one
-OTHERS = ""  # no group has this name
 PRIOR_LABELS = 8  # what the series' own moments are worth to a group
-RATE = 0.003
+RATE = 0.003  # of the running moments, which so remember some 300 labels
 FURTHEST = 10.0  # from the mean that a label counts as, in spreads or reaches
 LEAST_SPREAD = 0.02  # in reaches
 
@@ -38,11 +38,12 @@ class Groups(Layer):
 
     def __init__(self, levels: Sequence[float]) -> None:
         super().__init__(levels, Widths(words(GROUP), 2 * words(stretch.STATE), words(MEMBER), words(MEMO)))
-        self._rows: dict[int, dict[str, int]] = {}  # by slot and group
+        self._index = GroupIndex()
         self._row_of = np.empty(0, np.int32)  # by ticket; -1 without a group
 
     def reserve(self, slots: int, tickets: int) -> None:
         super().reserve(slots, tickets)
+        self._index.reserve(slots)
         self._row_of = grown(self._row_of, tickets, -1)
 
     def open(self, slots: np.ndarray, names: Sequence[base.SeriesName]) -> None:
@@ -50,46 +51,37 @@ class Groups(Layer):
         super().open(slots, names)
 
     def close(self, slots: np.ndarray) -> np.ndarray:
-        rows = [row for slot in slots.tolist() for row in self._rows.pop(slot, {}).values()]
-        self._free.release(np.array(rows, np.int32))
+        self._index.close(slots)
         return slots[:0]
 
-    def advance(self, batch: Batch, groups: np.ndarray | None, tables: tuple[np.ndarray, ...]) -> None:
-        issuing = ~batch.learn
-        rows = -1 if groups is None else list(map(self._row, batch.slot[issuing].tolist(), groups.tolist()))
-        self._row_of[batch.ticket[issuing]] = rows
+    def advance(self, batch: Batch, issuing: np.ndarray, groups: Texts | None, tables: tuple[np.ndarray, ...]) -> None:
+        """`issuing` has the steps that issue, and `groups` the group of each."""
+        self._row_of[batch.ticket[issuing]] = -1
+        if groups is not None:
+            grouped = groups.given().nonzero()[0]
+            steps = issuing[grouped]
+            self._row_of[batch.ticket[steps]] = self._find(batch.slot[steps], groups[grouped].hashes())
         _advance(batch, self.arrays, self._row_of, *tables)
 
     def snapshot(self, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
-        held = [self._rows.get(slot, {}) for slot in slots.tolist()]
-        rows = np.array([row for groups in held for row in groups.values()], int)
-        place = np.full(self._free.size + 1, -1, np.int32)
-        place[rows] = np.arange(len(rows))
-        return self._stored(rows, slots, tickets) | {
-            "names": list(map(list, held)),
-            "row_of": place[self._row_of[tickets]],
-        }
+        rows, owners, hashes = self._index.of_slots(slots)
+        # A ticket with no group reads the place after the last row's.
+        row_of = places(rows, self._index.size + 1)[self._row_of[tickets]]
+        return self._stored(rows, slots, tickets) | {"owners": owners, "hashes": hashes, "row_of": row_of}
 
     def restore(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any] | None) -> None:
         self._row_of[tickets] = -1
         super().restore(slots, tickets, stored)
 
     def _restore_rows(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
-        rows = [
-            self._row(slot, name) for slot, names in zip(slots.tolist(), stored["names"], strict=True) for name in names
-        ]
+        rows = self._find(slots[stored["owners"]], stored["hashes"])
         self.arrays.rows[rows], self.arrays.tracks[rows] = stored["rows"], self._by_level(stored, "tracks", 0)
-        self._row_of[tickets] = np.array([*rows, -1])[stored["row_of"]]
+        self._row_of[tickets] = np.append(rows, -1)[stored["row_of"]]
 
-    def _row(self, slot: int, group: str | None) -> int:
-        if group is None:
-            return -1
-        rows = self._rows.setdefault(slot, {})
-        if group not in rows:
-            group = group if len(rows) < MAX_GROUPS else OTHERS
-            if group not in rows:
-                rows[group] = self._new_row()
-        return rows[group]
+    def _find(self, slots: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+        rows, new = self._index.find(slots.astype(np.int32, copy=False), hashes)
+        self._open_rows(new)
+        return rows
 
 
 @part
@@ -102,7 +94,7 @@ def _observe(moments: Record, offset: float) -> None:
         moments.spread += max(RATE, 1 / (moments.count - 1)) * (abs(gap) - moments.spread)
 
 
-@part
+@inlined
 def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member: Record) -> None:
     group, memo, scoring = arrays.rows[row].view(GROUP)[0], arrays.memos[ticket].view(MEMO)[0], batch.scoring
     own, whole = group.moments, member.moments
@@ -117,7 +109,7 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
         origin = moved = middle
     for level in range(len(batch.levels)):
         if batch.status[out, level] == OK:
-            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), (1 - batch.levels[level]) / scoring.sides
+            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
             least = ratio * unit / 2
             up = stretch.further(
                 ratio * (batch.upper[out, level] - origin), least, stretch.amount(tracks[0], miss_rate, group.pace)
@@ -132,14 +124,14 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
         batch.center[out] = min(max(center, scoring.floor), scoring.ceiling)
 
 
-@part
+@inlined
 def _loss(batch: Batch, beyond: float, upper: float, table: np.ndarray) -> float:
     if batch.scoring.loss >= scores.FALSE_NEGATIVES:
         return classes.judge(batch.scoring.loss, upper, table, np.bool_(False))[1]
     return beyond > 0 if batch.scoring.loss == scores.MISS else min(max(beyond, 0.0) / batch.scoring.cap, 1.0)
 
 
-@part
+@inlined
 def _learn(
     batch: Batch, ticket: int, label: float, arrays: Arrays, row: int, member: Record, table: np.ndarray
 ) -> None:
@@ -151,16 +143,14 @@ def _learn(
     member.usual_error = stretch.usual_error(member.usual_error, abs(error), member.moments.count)
     delay = max(group.moments.count - memo.count, 1)
     guard.keep_pace(group.pace, delay, group.moments.count)
-    # The rule's own bounds are no layer's choice.
-    label = min(max(label, scoring.floor), scoring.ceiling)
+    published = arrays.published[ticket]
     for level in range(len(batch.levels)):
-        lower, upper = arrays.published[ticket, level, LOWER], arrays.published[ticket, level, UPPER]
+        upper = published[level, UPPER]
         if not math.isnan(upper):
-            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), (1 - batch.levels[level]) / scoring.sides
-            above, below = label - upper, lower - label
+            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
             for side in range(scoring.sides):
-                beyond = max(above, below) if scoring.sides == 1 else below if side else above
-                stretch.learn(tracks[side], _loss(batch, beyond, upper, table), miss_rate, delay, group.pace)
+                loss = _loss(batch, base.beyond(batch, label, published, level, side), upper, table)
+                stretch.learn(tracks[side], loss, miss_rate, delay, group.pace)
 
 
 @long_kernel

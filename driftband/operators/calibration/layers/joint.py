@@ -45,7 +45,9 @@ HEAD = record(
     steps=np.float64,
     parts=np.int64,  # that have made a prediction
     regions=np.int64,  # that have had a label
-    latest=np.int64,  # the time of the region being issued
+    begun=np.bool_,  # a region has been issued
+    issuing=np.int64,  # the time of the last one
+    newest=np.int64,  # the latest time in the ring
     pace=guard.PACE,
     times=(np.int64, OPEN_REGIONS),  # a ring of regions
     marks=(np.int64, OPEN_REGIONS),  # bits: a box's levels that missed, or an ellipsoid's parts that came
@@ -118,7 +120,7 @@ def _miss_rate(batch: Batch, level: int) -> float:
     return 1 - batch.levels[level]
 
 
-@part
+@inlined
 def _begin_region(batch: Batch, head: Record, tracks: np.ndarray, moments: np.ndarray, size: int) -> None:
     for level in range(len(batch.levels)):
         track = tracks[level].view(TRACK)[0]
@@ -127,7 +129,7 @@ def _begin_region(batch: Batch, head: Record, tracks: np.ndarray, moments: np.nd
         covariance.factorise(moments, size)
 
 
-@part
+@inlined
 def _issue_box(batch: Batch, out: int, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray) -> None:
     for level in range(len(batch.levels)):
         if batch.status[out, level] == OK:
@@ -140,7 +142,7 @@ def _issue_box(batch: Batch, out: int, head: Record, tracks: np.ndarray, memo: R
             base.note(batch, out, level, published)
 
 
-@part
+@inlined
 def _issue_ellipsoid(
     batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, ellipsoids: Ellipsoids, own: int
 ) -> None:
@@ -161,10 +163,20 @@ def _issue_ellipsoid(
                 ellipsoids.columns[out, level, index] = column[index] / (radius * memo.unit)
 
 
+@inlined
+def _add_region(head: Record, time: int) -> int:
+    place, head.regions = head.regions % OPEN_REGIONS, head.regions + 1
+    head.times[place], head.marks[place] = time, 0
+    return place
+
+
 @part
 def _region(head: Record, time: int) -> tuple[int, bool]:
     """Its place in the ring, or -1 if it has left; and whether it is new."""
-    earliest = np.iinfo(np.int64).max
+    if time > head.newest or not head.regions:
+        head.newest = time
+        return _add_region(head, time), True
+    earliest = head.newest
     for back in range(1, min(head.regions, OPEN_REGIONS) + 1):
         place = (head.regions - back) % OPEN_REGIONS
         if head.times[place] == time:
@@ -172,12 +184,10 @@ def _region(head: Record, time: int) -> tuple[int, bool]:
         earliest = min(earliest, head.times[place])
     if head.regions >= OPEN_REGIONS and time < earliest:
         return -1, False
-    place, head.regions = head.regions % OPEN_REGIONS, head.regions + 1
-    head.times[place], head.marks[place] = time, 0
-    return place, True
+    return _add_region(head, time), True
 
 
-@part
+@inlined
 def _learn_box(
     batch: Batch, label: float, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray, bits: np.ndarray
 ) -> None:
@@ -202,7 +212,7 @@ def _learn_box(
                 head.marks[place] |= 1 << level
 
 
-@part
+@inlined
 def _learn_ellipsoid(
     batch: Batch, ticket: int, label: float, arrays: Arrays, row: int, own: int, verdicts: np.ndarray
 ) -> None:
@@ -264,8 +274,8 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellip
         base.leave_alone(published)
         if batch.status[out, 0] != OK:
             continue
-        if batch.ts[out] != head.latest or not head.regions:
-            head.latest = batch.ts[out]
+        if batch.ts[out] != head.issuing or not head.begun:
+            head.issuing, head.begun = batch.ts[out], True
             _begin_region(batch, head, tracks, arrays.rows[row, HEAD_WIDTH:], ellipsoids.size)
         memo.time, memo.regions, (memo.middle, reach) = batch.ts[out], head.regions, base.middle_and_reach(batch, out)
         memo.unit = max(reach, stretch.LEAST_REACH * member.usual_error)

@@ -5,7 +5,12 @@ like size and of the series' own errors. How much those say depends on its age, 
 histograms, and a label teaches every stage that its series has reached.
 
 Scaling suits series that differ, and only blurs small counts. So the interval moves towards the *plain* one, of the
-first stage, by a share that is learnt too. As a series matures its own method takes over.
+first stage, by a share that is learnt too.
+
+Histograms lag when all series turn at once, so each side has a *margin* that grows with its misses, as `aci` does. It
+never narrows the interval: ties cover more than the level, and rightly so.
+
+As a series matures, its own method takes over.
 """
 
 import json
@@ -16,7 +21,7 @@ import numpy as np
 
 from driftband.jit import inlined, long_kernel, part
 from driftband.operators.calibration import scores
-from driftband.operators.calibration.layers import base, stretch
+from driftband.operators.calibration.layers import base, histogram, stretch
 from driftband.operators.calibration.layers.base import (
     OK,
     WARMUP,
@@ -37,22 +42,27 @@ STAGES = len(STAGE_LABELS)
 # Predictions within an octave share a cell, as do those 32 octaves apart. Then come zero's and the whole pool's.
 SIZED_CELLS = 32
 ZERO, WHOLE, CELLS = range(SIZED_CELLS, SIZED_CELLS + 3)
-# Bins are logarithmic on each side of the one for zero.
-BINS_AN_OCTAVE, SMALLEST, SIDE_BINS = 6, 2.0**-8, 120
-BINS = 2 * SIDE_BINS + 1
-MOST_LABELS = 3000.0  # a histogram that has so many is halved, to forget
-SIZE_RATE, FAST, SLOW = 0.001, 0.3, 0.05  # rates of running means: a cell's usual error, and a series' own two
+# A histogram forgets by being halved: when it is large, or else old and with enough labels for the highest level.
+MOST_LABELS, HALF_LIFE_DELAYS, KEPT_TAIL_LABELS = 3000.0, 12.0, 15.0
+# Rates of running means: a cell's usual error, a series' own two, and the pool's delay.
+SIZE_RATE, FAST, SLOW, DELAY_RATE = 0.001, 0.3, 0.1, 0.05
 # Steps fall with the root of the labels so far, plus a prior number, to a least step.
 FIRST_MIX_STEP, MIX_PRIOR, MIX_STEP = 0.3, 10, 0.003
+FIRST_SHARE, LEAST_SHARE, MOST_SHARE = 0.33, 0.01, 10.0  # of each of the three terms in the mix
 FIRST_PLAIN_SHARE, PLAIN_PRIOR, PLAIN_STEP = 0.4, 100, 0.01
-FIRST_SHARE, LEAST_SHARE, MOST_SHARE = 0.33, 0.01, 10.0
-ROUNDING = 1e-9
+MOST_PLAIN_SHARE = 0.5  # the share is learnt on bounds before their rounding, and on counts it would overshoot
+# In half widths. A margin's step is the gain over the delay, plus some labels to keep a small pool steady.
+MARGIN_GAIN, MARGIN_PRIOR, MOST_MARGIN = 2.0, 100, 1.0
+ROUNDING = 1e-9  # so that 20 * 0.05 is a whole label
 TAIL_LABELS = 2.0  # a cell with fewer beyond its quantile gives way to the whole pool
 # A series' own method takes over between these ages, in labels for each one that it may miss.
 HANDOVER_START, HANDOVER_END = 3.0, 10.0
 
 POOL = record(
     steps=np.float64,
+    labels=np.int64,
+    delay=np.float64,  # the labels that the pool usually learns while a prediction waits
+    clock=np.float64,  # in delays
     floor=limits.STATE,
     fractions=np.bool_,  # some label was no whole number
     sizes=(np.float64, CELLS),  # the mean log of the errors that were not zero
@@ -62,12 +72,12 @@ POOL = record(
     plain_share=np.float64,  # less FIRST_PLAIN_SHARE
     difference=np.float64,  # the usual one between the two intervals
     compared=np.int64,
-    totals=(np.float64, (CELLS, STAGES)),
-    counts=(np.float32, (CELLS, STAGES, BINS)),
+    histograms=(histogram.STATE, (CELLS, STAGES)),
 )
 MEMBER = record(count=np.int64, fast=np.float64, slow=np.float64)  # means of its errors
 MEMO = record(
     known=MEMBER,
+    labels=np.int64,  # of the pool, when it was issued
     compared=np.bool_,  # the lowest level's reaches, and how much further the plain ones went
     up=np.float64,
     down=np.float64,
@@ -77,10 +87,12 @@ MEMO = record(
 
 
 class Pools(SharedLayer):
+    """A level's track is the margin of each side."""
+
     name = "pool"
 
     def __init__(self, levels: Sequence[float]) -> None:
-        super().__init__(levels, Widths(words(POOL), 0, words(MEMBER), words(MEMO)))
+        super().__init__(levels, Widths(words(POOL), 2, words(MEMBER), words(MEMO)))
 
     def key(self, name: SeriesName) -> str:
         return json.dumps(name[1:])
@@ -104,9 +116,14 @@ def _frame(batch: Batch, ticket: int) -> tuple[float, float, int]:
 
 
 @inlined
-def _memories(pool: Record, cell: int, stage: int, known: Record) -> tuple[float, float, float]:
+def _usual_error(pool: Record, cell: int) -> float:
+    """The whole pool counts as one label of the cell."""
+    return math.exp((pool.sized[cell] * pool.sizes[cell] + pool.sizes[WHOLE]) / (pool.sized[cell] + 1))
+
+
+@inlined
+def _memories(pool: Record, usual: float, stage: int, known: Record) -> tuple[float, float, float]:
     """The terms of the mix, whose sum is the scale."""
-    usual = math.exp((pool.sized[cell] * pool.sizes[cell] + pool.sizes[WHOLE]) / (pool.sized[cell] + 1))
     if not stage:
         return usual, 0.0, 0.0
     shares = pool.shares[stage]
@@ -131,40 +148,18 @@ def _remix(pool: Record, stage: int, memories: tuple[float, float, float], error
 
 
 @inlined
-def _bin(error: float) -> int:
-    if error == 0:
-        return SIDE_BINS
-    steps = min(max(BINS_AN_OCTAVE * math.log2(abs(error) / SMALLEST), 0.0), SIDE_BINS - 1)
-    return SIDE_BINS + (1 + int(steps)) * (1 if error > 0 else -1)
-
-
-@part
-def _quantile(counts: np.ndarray, beyond: float, sign: int, folded: bool) -> float:
-    """What no more than `beyond` errors exceed, once multiplied by `sign` or, if `folded`, made positive."""
-    for number in range(SIDE_BINS, -1 if folded else -SIDE_BINS - 1, -1):
-        count = counts[SIDE_BINS + sign * number] + (counts[SIDE_BINS - number] if folded and number else 0.0)
-        if count > beyond:
-            if number in (0, SIDE_BINS):
-                return math.inf if number else 0.0
-            steps = number - beyond / count if number > 0 else -number - 1 + beyond / count
-            return math.copysign(SMALLEST * 2 ** (steps / BINS_AN_OCTAVE), number)
-        beyond -= count
-    return 0.0
-
-
-@part
 def _evidence(pool: Record, cell: int, count: int, miss_rate: float) -> tuple[int, int]:
     """The most fitting histogram that has enough labels: its cell and stage, or -1."""
     for stage in range(STAGES - 1, -1, -1):
         if count >= STAGE_LABELS[stage]:
-            if pool.totals[cell, stage] * miss_rate >= TAIL_LABELS:
+            if pool.histograms[cell, stage].total * miss_rate >= TAIL_LABELS:
                 return cell, stage
-            if (pool.totals[WHOLE, stage] + 1) * miss_rate >= 1 - ROUNDING:
+            if (pool.histograms[WHOLE, stage].total + 1) * miss_rate >= 1 - ROUNDING:
                 return WHOLE, stage
     return -1, -1
 
 
-@part
+@inlined
 def _reaches(
     scoring: Scoring, pool: Record, cell: int, member: Record, count: int, miss_rate: float
 ) -> tuple[float, float]:
@@ -172,27 +167,27 @@ def _reaches(
     chosen, stage = _evidence(pool, cell, count, miss_rate)
     if stage < 0:
         return math.inf, math.inf
-    scale, counts, folded = (
-        sum(_memories(pool, cell, stage, member)),
-        pool.counts[chosen, stage],
-        scoring.form == scores.SYMMETRIC,
-    )
-    beyond = max((pool.totals[chosen, stage] + 1) * miss_rate + ROUNDING - 1, 0.0)
-    up = _quantile(counts, beyond, 1, folded) if base.has_upper(scoring) else 0.0
-    down = _quantile(counts, beyond, 1 if folded else -1, folded) if base.has_lower(scoring) else 0.0
+    errors, folded = pool.histograms[chosen, stage], scoring.form == scores.SYMMETRIC
+    beyond = max((errors.total + 1) * miss_rate + ROUNDING - 1, 0.0)
+    up = histogram.quantile(errors, beyond, 1, folded) if base.has_upper(scoring) else 0.0
+    down = histogram.quantile(errors, beyond, 1 if folded else -1, folded) if base.has_lower(scoring) else 0.0
+    scale = sum(_memories(pool, _usual_error(pool, cell), stage, member))
     return scale * up, scale * down
 
 
-@part
-def _issue(batch: Batch, out: int, ticket: int, pool: Record, member: Record, memo: Record) -> None:
-    scoring, (origin, unit, cell) = batch.scoring, _frame(batch, ticket)
-    memo.known.count, memo.known.fast, memo.known.slow, memo.compared = member.count, member.fast, member.slow, False
+@inlined
+def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member: Record) -> None:
+    pool, memo, published = arrays.rows[row].view(POOL)[0], arrays.memos[ticket].view(MEMO)[0], arrays.published[ticket]
+    memo.known.count, memo.known.fast, memo.known.slow = member.count, member.fast, member.slow
+    memo.labels, memo.compared, scoring = pool.labels, False, batch.scoring
+    base.leave_alone(published)
     for level in range(len(batch.levels)):
-        miss_rate = (1 - batch.levels[level]) / scoring.sides
+        miss_rate = base.side_miss_rate(batch, level)
         own = (batch.facts[ticket, ISSUED_AT] * miss_rate - HANDOVER_START) / (HANDOVER_END - HANDOVER_START)
         own = max(own, 0.0) if batch.status[out, level] != WARMUP else 0.0
         if own >= 1 or (own and batch.status[out, level] != OK):
             continue
+        origin, unit, cell = _frame(batch, ticket)
         up, down = _reaches(scoring, pool, cell, member, member.count, miss_rate)
         plain_up, plain_down = _reaches(scoring, pool, cell, member, 0, miss_rate)
         if not up + down < math.inf:
@@ -202,14 +197,11 @@ def _issue(batch: Batch, out: int, ticket: int, pool: Record, member: Record, me
             share = FIRST_PLAIN_SHARE + pool.plain_share
             up, down = up + share * toward_up, down + share * toward_down
             if not level:
-                memo.compared, memo.up, memo.down, memo.toward_up, memo.toward_down = (
-                    True,
-                    up,
-                    down,
-                    toward_up,
-                    toward_down,
-                )
-        lower, upper = origin - unit * down, origin + unit * up
+                memo.compared, memo.up, memo.down = True, up, down
+                memo.toward_up, memo.toward_down = toward_up, toward_down
+        margins, half_width = arrays.tracks[row, level], abs(up + down) / 2
+        lower = origin - unit * (down + margins[scoring.sides - 1] * half_width)
+        upper = origin + unit * (up + margins[0] * half_width)
         if not pool.fractions and scoring.form != scores.SYMMETRIC:
             lower, upper = np.rint(lower), np.rint(upper)
         if own:
@@ -218,6 +210,7 @@ def _issue(batch: Batch, out: int, ticket: int, pool: Record, member: Record, me
         # A young series' own limits rest on too few labels.
         batch.limits[out, 0], batch.limits[out, 1] = 0.0 if limits.is_zero(pool.floor) else -math.inf, math.inf
         base.set_bounds(batch, out, level, lower, upper)
+        base.note(batch, out, level, published)
     base.nest(batch, out)
 
 
@@ -230,11 +223,34 @@ def _compare(pool: Record, memo: Record, error: float, miss_rate: float) -> None
         pool.compared += 1
         pool.difference = stretch.usual_error(pool.difference, size, pool.compared)
         step = max(PLAIN_STEP, 1 / math.sqrt(pool.compared + PLAIN_PRIOR)) / max(pool.difference, size / LARGEST_RATIO)
-        pool.plain_share = min(max(FIRST_PLAIN_SHARE + pool.plain_share + step * slope, 0.0), 1.0) - FIRST_PLAIN_SHARE
+        share = FIRST_PLAIN_SHARE + pool.plain_share + step * slope
+        pool.plain_share = min(max(share, 0.0), MOST_PLAIN_SHARE) - FIRST_PLAIN_SHARE
 
 
-@part
-def _learn(batch: Batch, ticket: int, label: float, pool: Record, member: Record, memo: Record) -> None:
+@inlined
+def _track(batch: Batch, label: float, pool: Record, margins: np.ndarray, published: np.ndarray) -> None:
+    """What a series' own method issued counts as covered, so that no margin outlasts its cause."""
+    step = MARGIN_GAIN / (pool.delay + MARGIN_PRIOR)
+    for level in range(len(batch.levels)):
+        for side in range(batch.scoring.sides):
+            excess = (base.beyond(batch, label, published, level, side) > 0) - base.side_miss_rate(batch, level)
+            margins[level, side] = min(max(margins[level, side] + step * excess, 0.0), MOST_MARGIN)
+
+
+@inlined
+def _count(pool: Record, errors: Record, number: int, fewest: float) -> None:
+    histogram.add(errors, number)
+    if errors.total >= fewest and (errors.total >= MOST_LABELS or pool.clock - errors.halved_at > HALF_LIFE_DELAYS):
+        histogram.halve(errors, pool.clock)
+
+
+@inlined
+def _learn(batch: Batch, ticket: int, label: float, arrays: Arrays, row: int, member: Record) -> None:
+    pool, memo = arrays.rows[row].view(POOL)[0], arrays.memos[ticket].view(MEMO)[0]
+    pool.labels += 1
+    pool.delay = toward(pool.delay, float(max(pool.labels - memo.labels, 1)), DELAY_RATE, pool.labels)
+    pool.clock += 1 / pool.delay
+    _track(batch, label, pool, arrays.tracks[row], arrays.published[ticket])
     origin, unit, cell = _frame(batch, ticket)
     error = scores.clipped((label - origin) / unit)
     limits.observe(pool.floor, label, 0)
@@ -244,29 +260,19 @@ def _learn(batch: Batch, ticket: int, label: float, pool: Record, member: Record
             pool.sized[each] += 1
             pool.sizes[each] = toward(pool.sizes[each], math.log(abs(error)), SIZE_RATE, pool.sized[each])
     if memo.compared:
-        _compare(pool, memo, error, (1 - batch.levels[0]) / batch.scoring.sides)
+        _compare(pool, memo, error, base.side_miss_rate(batch, 0))
     member.count += 1
     member.fast = toward(member.fast, abs(error), FAST, member.count)
     member.slow = toward(member.slow, abs(error), SLOW, member.count)
+    usual, fewest = _usual_error(pool, cell), KEPT_TAIL_LABELS / base.side_miss_rate(batch, len(batch.levels) - 1)
     for stage in range(STAGES):
         if memo.known.count >= STAGE_LABELS[stage]:
-            memories = _memories(pool, cell, stage, memo.known)
-            found = _bin(error / sum(memories))
+            memories = _memories(pool, usual, stage, memo.known)
+            number = histogram.bin_of(error / sum(memories))
             if stage:
                 _remix(pool, stage, memories, error)
-            _count(pool, cell, stage, found)
-            _count(pool, WHOLE, stage, found)
-
-
-@inlined
-def _count(pool: Record, cell: int, stage: int, found: int) -> None:
-    counts = pool.counts[cell, stage]
-    counts[found] += 1
-    pool.totals[cell, stage] += 1
-    if pool.totals[cell, stage] >= MOST_LABELS:
-        pool.totals[cell, stage] /= 2
-        for number in range(BINS):
-            counts[number] /= 2
+            _count(pool, pool.histograms[cell, stage], number, fewest)
+            _count(pool, pool.histograms[WHOLE, stage], number, fewest)
 
 
 @long_kernel
@@ -274,11 +280,10 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray) -> None:
     out = 0
     for step in range(len(batch.learn)):
         slot, ticket = batch.slot[step], batch.ticket[step]
-        pool, member = arrays.rows[row_of[slot]].view(POOL)[0], arrays.members[slot].view(MEMBER)[0]
-        memo = arrays.memos[ticket].view(MEMO)[0]
-        pool.steps += 1
+        row, member = row_of[slot], arrays.members[slot].view(MEMBER)[0]
+        arrays.rows[row].view(POOL)[0].steps += 1
         if batch.learn[step]:
-            _learn(batch, ticket, batch.label[step], pool, member, memo)
-            continue
-        _issue(batch, out, ticket, pool, member, memo)
-        out += 1
+            _learn(batch, ticket, batch.label[step], arrays, row, member)
+        else:
+            _issue(batch, out, ticket, arrays, row, member)
+            out += 1

@@ -5,16 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from driftband.jit import long_kernel
 from driftband.operators.calibration import scores
 from driftband.operators.calibration.layers.base import Batch, Layer, SeriesName
 from driftband.operators.calibration.layers.groups import Groups
 from driftband.operators.calibration.layers.joint import Joint
 from driftband.operators.calibration.layers.pool import Pools
 from driftband.operators.calibration.state import CEILING, FLOOR, LOWER, STATUS, UPPER, CalibrationState
-from driftband.operators.steps import NOT_PUBLISHED, Issued, Judged, Steps
+from driftband.operators.steps import Issued, Judged, Steps
 from driftband.schemas.batches import REGION_COUNTED, REGION_MISSED, Events
 from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import Rule
+
+# By an ellipsoid's verdict: missed, covered, and the -1 of none.
+_ALL_COVERED = objects([False, True, None])
+_REGION_BITS = np.array([REGION_COUNTED | REGION_MISSED, REGION_COUNTED, 0], np.uint8)
 
 
 class Stack:
@@ -52,40 +57,50 @@ class Stack:
             self._groups = Groups(self._state.levels)
         if not self._reserved():
             return
-        state, issuing = self._state, ~steps.learn
+        state, issuing = self._state, (~steps.learn).nonzero()[0]
         rows, tickets, facts = steps.row[issuing], steps.ticket[issuing], state.tickets.facts
         by_step = steps.learn, steps.slot, steps.ticket, labels
         by_issue = events.ts[rows], issued.center, issued.lower, issued.upper, issued.status
-        batch = Batch(
-            state.scoring, np.array(state.levels), facts, *by_step, *by_issue, facts[tickets, FLOOR : CEILING + 1]
-        )
+        limits = facts[:, FLOOR : CEILING + 1][tickets]
+        batch = Batch(state.scoring, np.array(state.levels), facts, *by_step, *by_issue, limits)
         if self._pools:
             self._pools.advance(batch)
         if self._groups:
-            self._groups.advance(batch, None if events.group is None else events.group[rows], tables)
+            self._groups.advance(batch, issuing, None if events.group is None else events.group[rows], tables)
         if self._joint:
             judged.region = regions = np.zeros(judged.status.shape, np.uint8)
-        if self._joint and (ellipsoids := self._joint.advance(batch, regions)):
-            columns = ellipsoids.columns.reshape(-1, ellipsoids.size)
-            issued.ellipsoid = objects(columns.tolist(), len(columns))
-            issued.ellipsoid[np.isnan(columns[:, 0])] = None
-            issued.ellipsoid = issued.ellipsoid.reshape(issued.status.shape)
-            judged.all_covered = objects([False, True, None])[ellipsoids.verdicts]
-            regions[:] = np.array([REGION_COUNTED | REGION_MISSED, REGION_COUNTED, 0])[ellipsoids.verdicts]
-        state.tickets.published[tickets] = np.stack([issued.lower, issued.upper, issued.status], axis=-1)
-        self._judge(state.tickets.published[steps.ticket[steps.learn]], labels[steps.learn, None], judged)
-
-    def _judge(self, published: np.ndarray, labels: np.ndarray, judged: Judged) -> None:
-        judged.lower[:], judged.upper[:], judged.status[:] = (published[..., at] for at in (LOWER, UPPER, STATUS))
-        judged.covered[:] = (judged.lower <= labels) & (labels <= judged.upper)
-        judged.loss[:] = ~judged.covered
-        if self._state.scoring.loss == scores.DISTANCE:
-            missed = ~judged.covered & (judged.status != NOT_PUBLISHED)
-            distances = np.maximum(judged.lower - labels, labels - judged.upper)[missed]
-            judged.loss[missed] = np.minimum(distances / self._state.scoring.cap, 1.0)
+            if ellipsoids := self._joint.advance(batch, regions):
+                issued.ellipsoid = ellipsoids.columns
+                judged.all_covered, judged.region = _ALL_COVERED[ellipsoids.verdicts], _REGION_BITS[ellipsoids.verdicts]
+        _publish(
+            batch, state.tickets.published, (judged.lower, judged.upper, judged.status, judged.covered, judged.loss)
+        )
 
     def _reserved(self) -> list[Layer]:
         layers: list[Layer] = [layer for layer in (self._pools, self._groups, self._joint) if layer]
         for layer in layers:
             layer.reserve(self._state.slots_used, self._state.tickets_used)
         return layers
+
+
+@long_kernel
+def _publish(batch: Batch, published: np.ndarray, judged: tuple[np.ndarray, ...]) -> None:
+    """Keep the last layer's bounds under their tickets, and judge each label again by its ticket's."""
+    lower, upper, status, covered, loss = judged
+    out = seen = 0
+    for step in range(len(batch.learn)):
+        kept, label = published[batch.ticket[step]], batch.label[step]
+        if batch.learn[step]:
+            for level in range(len(kept)):
+                low, high = kept[level, LOWER], kept[level, UPPER]
+                lower[seen, level], upper[seen, level], status[seen, level] = low, high, kept[level, STATUS]
+                covered[seen, level] = inside = low <= label <= high
+                loss[seen, level] = 0.0 if inside else 1.0
+                if batch.scoring.loss == scores.DISTANCE and (label < low or label > high):
+                    loss[seen, level] = min(max(low - label, label - high) / batch.scoring.cap, 1.0)
+            seen += 1
+        else:
+            for level in range(len(kept)):
+                kept[level, LOWER], kept[level, UPPER] = batch.lower[out, level], batch.upper[out, level]
+                kept[level, STATUS] = batch.status[out, level]
+            out += 1
