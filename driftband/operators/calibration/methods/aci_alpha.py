@@ -15,7 +15,7 @@ from driftband.schemas.settings.calibration import MethodSettings
 
 OFFSET = 0  # in the state, `a_t - a`
 RATE = 0  # in the memo, `a_t`
-STEP_IN_MISS_RATES = 0.05
+STEP_IN_MISS_RATES = 0.05  # the default step; at a miss rate of 0.1 it is the 0.005 of their experiments
 
 
 class AciAlpha(NamedTuple):

@@ -15,6 +15,7 @@ from driftband.schemas.settings.calibration import MethodSettings
 
 LAST_STEP = FIELDS  # with a conditional CDF, whose hint waits for the next prediction
 CAUTIOUS_ERRORS = 2.0  # standard errors of the CDF that a cautious hint discounts
+SILVERMAN_FACTOR, SILVERMAN_POWER = 1.06, -0.2  # his rule of thumb for a Gaussian kernel's bandwidth
 
 
 class Cop(NamedTuple):
@@ -49,7 +50,7 @@ def plan(settings: MethodSettings, task: Task) -> Plan:
 
 @inlined
 def _share_below(series: Series, track: int, radius: float, smooth: bool) -> float:
-    """The full window's CDF at `radius`. The kernel's bandwidth is Silverman's."""
+    """The full window's CDF at `radius`."""
     row, sign = recent.side_of(series, track)
     scores = row[HEADER:]
     size = len(scores)
@@ -59,7 +60,7 @@ def _share_below(series: Series, track: int, radius: float, smooth: bool) -> flo
             mean += scores[index] / size
         for index in range(size):
             variance += (scores[index] - mean) ** 2 / size
-        bandwidth = 1.06 * math.sqrt(variance) * size**-0.2
+        bandwidth = SILVERMAN_FACTOR * math.sqrt(variance) * size**SILVERMAN_POWER
         if bandwidth > 0:
             mass = 0.0
             for index in range(size):
@@ -87,7 +88,7 @@ def _step(config: Cop, series: Series, track: int, memo: Memo, feedback: Feedbac
     if config.by_range:
         step = tracking.range_step(series, track, memo, feedback, config.step)
     else:
-        step = config.step * series.ages[track] ** -0.6 if config.decaying else config.step
+        step = config.step * series.ages[track] ** tracking.DECAY_POWER if config.decaying else config.step
     series.tracks[track, TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
     return step
 

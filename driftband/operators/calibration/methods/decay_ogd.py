@@ -8,6 +8,8 @@ from driftband.operators.calibration.methods.interface import Feedback, Memo, Pl
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
 
+FIRST_PACE = 30  # in default steps, so that it has decayed to one after some 300 labels
+
 
 class DecayOgd(NamedTuple):
     step: float
@@ -24,8 +26,8 @@ def learn(config: DecayOgd, series: Series, memo: Memo, feedback: Feedback) -> N
     for track in range(len(series.tracks)):
         if tracking.start(series, track, feedback, config.step):
             continue
-        state, decay = series.tracks[track], series.ages[track] ** -0.6
-        step = config.step * decay or tracking.decayed_step(series, track, memo, feedback, 30 * decay)
+        state, decay = series.tracks[track], series.ages[track] ** tracking.DECAY_POWER
+        step = config.step * decay or tracking.decayed_step(series, track, memo, feedback, FIRST_PACE * decay)
         state[TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
         state[RADIUS] = state[TRACKER]
 

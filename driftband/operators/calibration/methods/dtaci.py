@@ -17,9 +17,11 @@ from driftband.schemas.settings.calibration import MethodSettings
 EXPERTS = 8
 EVEN = 1 / EXPERTS
 HORIZON = 500  # labels over which the weights should do as well as the best expert
+# The paper's choices for that horizon: the share of weight dealt out evenly, and the learning rate times `a * (1 - a)`.
 MIXING = 1 / (2 * HORIZON)
 RATE_BY_SPREAD = math.sqrt(3 / HORIZON * (math.log(EXPERTS * HORIZON) + 2))
-STEP_IN_MISS_RATES = 0.01
+STEP_IN_MISS_RATES = 0.01  # the smallest default step, so that the largest is about the miss rate
+MOST_EXPONENT = 500.0  # or every weight could round to zero
 
 
 class Dtaci(NamedTuple):
@@ -66,7 +68,7 @@ def learn(config: Dtaci, series: Series, memo: Memo, feedback: Feedback) -> None
         for expert in range(EXPERTS):
             gap = p_value - memo.tracks[track, expert]
             pinball = miss_rate * gap - min(gap, 0.0)
-            exponent = min(learning_rate * pinball, 500.0)  # or every weight could round to zero
+            exponent = min(learning_rate * pinball, MOST_EXPONENT)
             state[EXPERTS + expert] = (EVEN + state[EXPERTS + expert]) * math.exp(-exponent)
             total += state[EXPERTS + expert]
             state[expert] += step * 2**expert * (miss_rate - (gap <= 0))

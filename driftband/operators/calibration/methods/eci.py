@@ -9,6 +9,8 @@ from driftband.operators.calibration.methods.interface import Feedback, Memo, Pl
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER, UNIT
 from driftband.schemas.settings.calibration import MethodSettings
 
+FURTHEST_UNITS = 50.0  # the sigmoid's slope is nil long before
+
 
 class Eci(NamedTuple):
     step: float
@@ -29,7 +31,7 @@ def learn(config: Eci, series: Series, memo: Memo, feedback: Feedback) -> None:
         gap = tracking.score_of(series, track, feedback) - memo.radii[track]
         step = tracking.range_step(series, track, memo, feedback, config.step)
         if config.step == OWN_STEP:
-            gap = tracking.in_units(gap, state[UNIT], 50.0)
+            gap = tracking.in_units(gap, state[UNIT], FURTHEST_UNITS)
         state[TRACKER] += step * (feedback.losses[track] - series.miss_rates[track])
         tail = math.exp(-abs(gap))
         state[RADIUS] = state[TRACKER] + step * (gap * tail / (1 + tail) ** 2)

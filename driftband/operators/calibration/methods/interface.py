@@ -12,7 +12,7 @@ A method's module has a `plan(settings, task) -> Plan`, and calls `register` onc
     learn(config, series, memo, feedback) -> None
         Gets back the memo of the prediction that the label settles, however late.
 
-CalibrationState starts as zeros. A level added to stored state starts as zeros beside the old shared state; predictions
+State starts as zeros. A level added to stored state starts as zeros beside the old shared state; predictions
 that waited from before teach it a loss equal to its miss rate, with the nearest level's memo.
 """
 

@@ -19,6 +19,7 @@ from driftband.schemas.settings.calibration import MethodSettings
 
 # TRACKER is the constant's coefficient. After FIELDS come the other coefficients, then their features, newest
 # first. With its own step, features are in units about the recent mean, and coefficients are in units too.
+SLOPE_STEP = tracking.STEP_IN_UNITS / 2  # the default; less than the constant's, as a feature can be several units
 
 
 class Lqt(NamedTuple):
@@ -56,7 +57,7 @@ def learn(config: Lqt, series: Series, memo: Memo, feedback: Feedback) -> None:
         slopes, features = state[FIELDS:][: config.lags], state[FIELDS + config.lags :]
         if not tracking.start(series, track, feedback, config.step):
             state[TRACKER] += (config.step or tracking.own_step(series, track, memo, feedback, 1.0)) * excess
-            step = config.step or tracking.STEP_IN_UNITS / 2 / tracking.slowdown(feedback.delay)
+            step = config.step or SLOPE_STEP / tracking.slowdown(feedback.delay)
             for lag in range(config.lags):
                 slopes[lag] = min(max(slopes[lag] + step * excess * memo.tracks[track, lag], -LARGEST), LARGEST)
         for lag in range(config.lags - 1, 0, -1):

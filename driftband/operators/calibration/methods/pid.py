@@ -12,10 +12,10 @@ from driftband.operators.calibration.methods.interface import Feedback, Memo, Pl
 from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, TRACKER
 from driftband.schemas.settings.calibration import MethodSettings
 
-# LAST is the last score's distance from the mean, in units; the others are its discounted moments.
+# MISSES sums `err - a`. LAST is the last score's distance from the mean, in units, and then come its moments.
 MISSES, LAST, SQUARES, PRODUCTS, FIELDS = range(tracking.FIELDS, tracking.FIELDS + 5)
-DISCOUNT = 0.995
-OWN_GAIN = -1.0
+DISCOUNT = 0.995  # of those moments, which so remember some 200 labels
+OWN_GAIN = -1.0  # in a config: no gain was given
 # At the other asymptote the radius would be minus infinity, and the interval nowhere.
 LOWEST_ANGLE = -1.5
 

@@ -13,16 +13,18 @@ from driftband.operators.calibration.methods.interface import Feedback, Series, 
 from driftband.operators.calibration.methods.recent import HEADER, NEXT, SIZE
 from driftband.schemas.settings.calibration import MethodSettings
 
+TAIL_SCORES = 20  # that a default window has beyond the highest level's quantile
+MOST_RATE_RATIO = 4  # of a working miss rate to the promised one
+
 
 def capacity(settings: MethodSettings, task: Task) -> int:
-    """Left out, room for 20 scores beyond the highest quantile."""
-    return settings.window or max(recent.DEFAULT_WINDOW, math.ceil(20 / task.miss_rates.min() - 1e-6))
+    return settings.window or max(recent.DEFAULT_WINDOW, recent.size_for_tail(task, TAIL_SCORES))
 
 
 @inlined
 def rings(row: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scores, weights and order."""
-    length = (len(row) - HEADER) // 3
+    length = (len(row) - HEADER) // recent.RANKED_RINGS
     return row[HEADER:][:length], row[HEADER + length :][:length], row[HEADER + 2 * length :]
 
 
@@ -62,4 +64,4 @@ def quantile(series: Series, track: int, miss_rate: float) -> float:
 @inlined
 def highest_rate(miss_rate: float) -> float:
     """How far a default step may raise a working miss rate. Ties would raise it to 1, a long way back."""
-    return min(4 * miss_rate, (1 + miss_rate) / 2)
+    return min(MOST_RATE_RATIO * miss_rate, (1 + miss_rate) / 2)

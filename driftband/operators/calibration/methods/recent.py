@@ -8,19 +8,30 @@ import math
 import numpy as np
 
 from driftband.jit import inlined, part
-from driftband.operators.calibration.methods.interface import Feedback, Series
+from driftband.operators.calibration.methods.interface import Feedback, Series, Task
 
+# The header: how many scores there are, the place of the next one, and the least and greatest.
 SIZE, NEXT, LOW, HIGH, HEADER = range(5)
 DEFAULT_WINDOW = 100
+RANKED_RINGS = 3  # scores, weights and order
+# Slack for rounding. Without it 20 * 0.95 has the ceiling 20. Dividing by a small miss rate errs by more.
+ROUNDING, QUOTIENT_ROUNDING = 1e-9, 1e-6
+# A linear congruential step between pivots. Taken in order, a trend would cost one pass a score.
+_PIVOT_FACTOR, _PIVOT_OFFSET = 31, 17
+
+
+def size_for_tail(task: Task, tail: int) -> int:
+    """The window that has `tail` scores beyond the highest level's quantile."""
+    return math.ceil(tail / task.miss_rates.min() - QUOTIENT_ROUNDING)
 
 
 def width(capacity: int, ranked: bool) -> int:
-    return HEADER + capacity * (3 if ranked else 1) if capacity else 0
+    return HEADER + capacity * (RANKED_RINGS if ranked else 1) if capacity else 0
 
 
 def resized(rows: np.ndarray, capacity: int, ranked: bool) -> np.ndarray:
     """The same windows at another capacity, keeping the newest scores."""
-    before = (rows.shape[-1] - HEADER) // (3 if ranked else 1)
+    before = (rows.shape[-1] - HEADER) // (RANKED_RINGS if ranked else 1)
     after = np.zeros((*rows.shape[:-1], width(capacity, ranked)))
     for old, new in zip(rows.reshape(-1, rows.shape[-1]), after.reshape(-1, after.shape[-1]), strict=True):
         size = min(int(old[SIZE]), capacity)
@@ -73,8 +84,7 @@ def spread(series: Series, track: int) -> float:
 @inlined
 def conformal_rank(size: int, miss_rate: float) -> int:
     """Which smallest of `size` scores a new one exceeds at `miss_rate` at most. It may be `size + 1`."""
-    # The slack keeps 20 * 0.95 from being rounded up to 20.
-    return math.ceil((size + 1) * (1 - miss_rate) - 1e-9)
+    return math.ceil((size + 1) * (1 - miss_rate) - ROUNDING)
 
 
 @part
@@ -94,7 +104,7 @@ def kth_largest(scores: np.ndarray, sign: float, wanted: int) -> float:
             high = pivot
         else:
             return pivot
-        start = (start * 31 + 17) % len(scores)  # in order, a trend would take one pass a score
+        start = (start * _PIVOT_FACTOR + _PIVOT_OFFSET) % len(scores)
 
 
 @inlined

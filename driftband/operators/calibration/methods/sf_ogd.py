@@ -10,6 +10,7 @@ from driftband.operators.calibration.methods.tracking import OWN_STEP, RADIUS, T
 from driftband.schemas.settings.calibration import MethodSettings
 
 SQUARES = tracking.FIELDS
+FIRST_PACE = 4  # in default steps, so that at a miss rate of 0.05 it has decayed to one after some 300 labels
 
 
 class SfOgd(NamedTuple):
@@ -30,7 +31,7 @@ def learn(config: SfOgd, series: Series, memo: Memo, feedback: Feedback) -> None
         if tracking.start(series, track, feedback, config.step) or state[SQUARES] == 0:
             continue
         root = math.sqrt(state[SQUARES])
-        step = config.step / root or tracking.decayed_step(series, track, memo, feedback, 4 / root)
+        step = config.step / root or tracking.decayed_step(series, track, memo, feedback, FIRST_PACE / root)
         state[TRACKER] += step * excess
         state[RADIUS] = state[TRACKER]
 

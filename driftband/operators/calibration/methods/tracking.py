@@ -17,23 +17,25 @@ from driftband.schemas.settings.calibration import MethodSettings
 RADIUS, TRACKER, UNIT, SURPRISE, DEBT, MIDDLE, FIELDS = range(7)
 
 OWN_STEP = 0.0  # in a config: no step was given
-STEP_IN_UNITS = 0.1
-UNIT_MEMORY = 30
-TOLERATED_DEBT = 5.0
-SETTLING_LABELS = 100
+STEP_IN_UNITS = 0.1  # the default step: after a miss, the radius rises by about this share of UNIT
+UNIT_MEMORY = 30  # labels over which UNIT is a running mean
+TOLERATED_DEBT = 5.0  # misses beyond the promised share that chance alone gives; more are paid back
+SETTLING_LABELS = 100  # enough that one spike is not the quantile; also the memory of MIDDLE
 REQUANTILE_EVERY = 16  # labels, while a track is young
 LONG_DELAY = 20  # beyond about this, steps shrink in proportion to the delay
 BELIEVABLE_UNITS = 4.0  # a greater distance is taken for a spike
-# SURPRISE doubles with each such distance in a row. Beyond LASTING_SURPRISE there was more than one.
+# SURPRISE doubles with each such distance in a row, up to a bound that keeps it finite, and otherwise keeps a share of
+# itself. Beyond LASTING_SURPRISE there was more than one.
 LASTING_SURPRISE, MOST_SURPRISE, SURPRISE_KEPT = 2.0, 1e30, 0.8
-DEEP_DEBT = 3.0  # in tolerated debts
+DEEP_DEBT = 3.0  # in tolerated debts; beyond this, each miss enlarges UNIT
 STRANDED_RANGES, RETURN_SHARE = 2.0, 0.02  # how far above the window is stranded; the way back that a label covers
-FASTEST_PACE = 2.0
+FASTEST_PACE = 2.0  # in default steps: the most that a decaying step starts at
+DECAY_POWER = -0.6  # of the age. Between -1 and -1/2, steps sum to infinity and their squares do not
 
 
 def capacity(settings: MethodSettings, task: Task) -> int:
     """Left out, 100; with no step either, also long enough to start from the level's quantile."""
-    needed = 0 if settings.step else math.ceil(1 / task.miss_rates.min() - 1e-6)
+    needed = 0 if settings.step else recent.size_for_tail(task, 1)
     return settings.window or max(recent.DEFAULT_WINDOW, needed)
 
 
@@ -59,7 +61,6 @@ def slowdown(delay: int) -> float:
 def start(series: Series, track: int, feedback: Feedback, step: float) -> bool:
     """While a track is young, set it to the window's quantile and return true. Not after a warm-up of 0."""
     age, warmup = series.ages[track], series.warmups[track]
-    # With its own step it waits for enough scores that one spike is not the quantile.
     settled = max(warmup, SETTLING_LABELS) if step == OWN_STEP else warmup
     if warmup == 0 or age - feedback.delay >= settled:
         return False

@@ -26,7 +26,7 @@ def issue(config: Weighted, series: Series, memo: Memo, request: Request) -> flo
         size, total = int(row[SIZE]), request.weight
         for place in range(size):
             total += weights[place]
-        allowed = series.miss_rates[track] * total * (1 + 1e-9)
+        allowed = series.miss_rates[track] * total * (1 + recent.ROUNDING)
         radius, above = math.inf, request.weight
         for rank in range(size if total > 0 else 0):
             if above > allowed:

@@ -84,7 +84,7 @@ def _quantile(series: Series, track: int, weights: np.ndarray, effective: float,
         return math.inf
     trust = min(effective * miss_rate / TAIL_EXAMPLES, 1.0)
     above = trust**2 / effective + (1 - trust**2) / size
-    allowed, radius = miss_rate * (1 + above) * (1 + 1e-9), math.inf
+    allowed, radius = miss_rate * (1 + above) * (1 + recent.ROUNDING), math.inf
     for rank in range(size):
         place = int(order[size - 1 - rank if sign > 0 else rank])
         radius, above = sign * scores[place], above + trust * weights[place] + (1 - trust) / size

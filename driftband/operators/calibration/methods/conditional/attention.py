@@ -11,9 +11,9 @@ import numpy as np
 from driftband.jit import inlined, part
 from driftband.operators.calibration.methods.conditional.examples import Examples, squared_gap
 
-# `Examples.own` holds, for each dimension, the log of its sharpness over FIRST_SHARPNESS.
+# `Examples.own` holds, for each dimension, the log of its sharpness over FIRST_SHARPNESS, within FURTHEST_LOG of 0.
 FIRST_SHARPNESS, FURTHEST_LOG = 0.2, 4.0
-STEP = 0.3
+STEP = 0.3  # the most that one label moves such a log
 
 
 @inlined

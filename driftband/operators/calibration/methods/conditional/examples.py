@@ -14,7 +14,7 @@ from driftband.operators.calibration.methods import ranked
 from driftband.operators.calibration.methods.interface import LARGEST, Feedback, Request, Series
 from driftband.operators.calibration.methods.recent import HIGH, LOW, NEXT, SIZE
 
-REVIEW_EVERY = 50  # labels
+REVIEW_EVERY = 50  # labels between measurements of each dimension's spread
 SMALLEST_SPREAD = 1e-9  # of a dimension's size; less is only rounding
 
 

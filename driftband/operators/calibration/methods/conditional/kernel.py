@@ -10,7 +10,7 @@ from driftband.operators.calibration.methods import recent
 from driftband.operators.calibration.methods.conditional.examples import Examples, squared_gap
 
 NEIGHBOURS_POWER = 0.85  # the bandwidth holds `size ** this` examples
-NEWTON_STEPS = 4
+NEWTON_STEPS = 4  # towards the Lagrange multiplier of the reweighting, `tilt`
 MOST_TILT = 0.8  # the reweighting changes no weight's divisor by more than this
 
 
