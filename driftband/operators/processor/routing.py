@@ -1,11 +1,16 @@
-"""Which worker holds a stream. Snapshots are stored by worker, so this is part of the state format."""
+"""Where a stream belongs: under which `[[streams]]` pattern, and on which worker.
 
+Snapshots are stored by worker, so that choice is part of the state format.
+"""
+
+import fnmatch
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from driftband.operators.processor.patterns import Patterns
 from driftband.schemas.batches import Events
 from driftband.schemas.settings import Settings
 from driftband.schemas.settings.calibration import Rule
@@ -13,6 +18,20 @@ from driftband.schemas.settings.formats import SEPARATOR
 from driftband.schemas.texts import Texts
 
 ALONE, BY_PATTERN, BY_READING = range(3)
+
+
+class Patterns:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        """The last matches everything."""
+        self.texts = list(patterns)
+        self._matcher = re.compile("|".join(f"({fnmatch.translate(p)})" for p in self.texts))
+
+    def numbers(self, streams: list[str]) -> np.ndarray:
+        """That of the first to match each."""
+        if len(self.texts) == 1:
+            return np.zeros(len(streams), int)
+        number = {s: self._matcher.match(s).lastindex - 1 for s in set(streams)}  # type: ignore[union-attr,operator]
+        return np.array([number[stream] for stream in streams], int)
 
 
 def _company(rule: Rule) -> int:

@@ -12,7 +12,7 @@ from driftband.operators.arrays import grown, places
 from driftband.operators.calibration.scores import Shape, shapes
 from driftband.operators.processor.cohort import Cohort
 from driftband.operators.processor.names import NameIndex
-from driftband.operators.processor.patterns import Patterns
+from driftband.operators.processor.routing import Patterns
 from driftband.schemas.batches import Events
 from driftband.schemas.columns import objects
 from driftband.schemas.notices import Alert
@@ -40,6 +40,7 @@ class SeriesTable:
         self.table = np.empty(0, SERIES)
         # By stream, its series with no model, horizon or special score: the usual case needs no look-up by name.
         self._plain = np.empty(0, np.int32)
+        self._variants = np.empty((0, 2), object)  # by series, its model and horizon
         self._has_variants = False
         self._retired_shapes = count(-1, -1)
         self.cohorts: list[Cohort] = []
@@ -77,8 +78,7 @@ class SeriesTable:
         """The `model` and `horizon` columns, if any series has them."""
         if not self._has_variants:
             return {}
-        _, models, horizons, _ = zip(*self.index.names[series].tolist(), strict=True)
-        return {"model": objects(models), "horizon": objects(horizons)}
+        return {"model": self._variants[series, 0], "horizon": self._variants[series, 1]}
 
     def traits(self, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the join needs of each prediction: its variant, and whether its label must be a number."""
@@ -140,7 +140,7 @@ class SeriesTable:
         stored: dict[str, Any],
         ahead: tuple[int, float],
     ) -> np.ndarray:
-        """Returns the series of each ticket."""
+        """Returns the series of each ticket. `ahead` is as `NameIndex.restore` takes it."""
         owner, series = stored["stream"], np.empty(len(stored["stream"]), np.int32)
         rule_numbers = self.rule_numbers(names)[owner]
 
@@ -163,18 +163,20 @@ class SeriesTable:
 
     def _describe(self, series: np.ndarray, streams: np.ndarray) -> None:
         variants = [name[1:3] for name in self.index.names[series].tolist()]
+        # Less its lowest bit, a CRC fits the signed field.
         hashes = {variant: zlib.crc32(repr(variant).encode()) >> 1 for variant in set(variants)}
         hashes[None, None] = 0
         self._has_variants |= len(hashes) > 1
         self.table = grown(self.table, int(series.max()) + 1)
+        self._variants = grown(self._variants, len(self.table), None)
+        self._variants[series] = variants
         self.table["stream"][series], self.table["variant"][series] = streams, [hashes[v] for v in variants]
 
     def _open(self, series: np.ndarray, streams: np.ndarray) -> None:
         self._describe(series, streams)
         names, _, _, shape = zip(*self.index.names[series].tolist(), strict=True)
-        self.index.activity["hash"][series] = Texts.of(list(names)).hashes() + self.table["variant"][series].astype(
-            "u8"
-        )
+        hashes = Texts.of(list(names)).hashes() + self.table["variant"][series].astype(np.uint64)
+        self.index.activity["hash"][series] = hashes
         kinds = self.rule_numbers(list(names)) * _SHAPES + shape
         for kind in np.unique(kinds).tolist():
             pattern = self._patterns.texts[kind // _SHAPES]

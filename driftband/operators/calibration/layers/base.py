@@ -15,7 +15,7 @@ from driftband.schemas.batches import Status
 
 OK, WARMUP, UNBOUNDED = int(Status.OK), int(Status.WARMUP), int(Status.UNBOUNDED)
 SeriesName = tuple[str, Any, Any]  # stream, model and horizon
-RADIUS = 2  # after LOWER and UPPER, in what a layer published for a level
+RADIUS, PUBLISHED_WIDTH = 2, 3  # what a layer published for a level is LOWER, UPPER and an ellipsoid's RADIUS
 
 
 class Batch(NamedTuple):
@@ -40,36 +40,39 @@ class Arrays(NamedTuple):
     """A layer's state, all float64. It starts as zeros, and so does a level added to it."""
 
     rows: np.ndarray  # a row is a pool, a group or a set of joint series
-    tracks: np.ndarray  # [row, level, ...]
+    trackers: np.ndarray  # [row, level, ...]
     members: np.ndarray  # by slot
     memos: np.ndarray  # by ticket
-    published: np.ndarray  # [ticket, level, 3]; NaN where the layer changed nothing
+    published: np.ndarray  # [ticket, level, ...]; NaN where the layer changed nothing
 
 
 class Widths(NamedTuple):
     row: int
-    track: int
+    tracker: int
     member: int
     memo: int
 
 
-def words(record: np.dtype) -> int:
-    return record.itemsize // 8
+def width_of(record: np.dtype) -> int:
+    """In float64."""
+    return record.itemsize // np.float64().itemsize
 
 
 class Layer:
+    """A subclass adds `advance`, which runs its kernel on a `Batch`, and says which row a series uses."""
+
     name: ClassVar[str]
 
     def __init__(self, levels: Sequence[float], widths: Widths, meaning: str = "") -> None:
         """Stored state is used only if it has the same `meaning`."""
         self._levels, self._meaning, count = list(levels), meaning, len(levels)
-        shapes = (widths.row,), (count, widths.track), (widths.member,), (widths.memo,), (count, 3)
+        shapes = (widths.row,), (count, widths.tracker), (widths.member,), (widths.memo,), (count, PUBLISHED_WIDTH)
         self.arrays = Arrays(*(np.zeros((0, *shape)) for shape in shapes))
 
     def reserve(self, slots: int, tickets: int) -> None:
-        rows, tracks, members, memos, published = self.arrays
+        rows, trackers, members, memos, published = self.arrays
         self.arrays = Arrays(
-            rows, tracks, grown(members, slots), grown(memos, tickets), grown(published, tickets, np.nan)
+            rows, trackers, grown(members, slots), grown(memos, tickets), grown(published, tickets, np.nan)
         )
 
     def open(self, slots: np.ndarray, names: Sequence[SeriesName]) -> None:
@@ -95,8 +98,8 @@ class Layer:
 
     def _open_rows(self, rows: np.ndarray) -> None:
         size, arrays = int(rows.max(initial=-1)) + 1, self.arrays
-        self.arrays = arrays._replace(rows=grown(arrays.rows, size), tracks=grown(arrays.tracks, size))
-        self.arrays.rows[rows] = self.arrays.tracks[rows] = 0
+        self.arrays = arrays._replace(rows=grown(arrays.rows, size), trackers=grown(arrays.trackers, size))
+        self.arrays.rows[rows] = self.arrays.trackers[rows] = 0
 
     def _stored(self, rows: np.ndarray, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
         chosen = zip(Arrays._fields, self.arrays, (rows, rows, slots, tickets, tickets), strict=True)
@@ -149,8 +152,8 @@ class SharedLayer(Layer):
         self._free.release(unused)
         if not len(rows):
             return slots[:0]
-        fellows = np.flatnonzero(np.isin(self.row_of, rows))
-        return fellows[np.unique(self.row_of[fellows], return_index=True)[1]]
+        staying = np.flatnonzero(np.isin(self.row_of, rows))
+        return staying[np.unique(self.row_of[staying], return_index=True)[1]]
 
     def snapshot(self, slots: np.ndarray, tickets: np.ndarray) -> dict[str, Any]:
         keys = sorted(self._keys[row] for row in np.unique(self.row_of[slots]).tolist() if row >= 0)
@@ -164,9 +167,11 @@ class SharedLayer(Layer):
         return -1 if key is None else self._rows[key]
 
     def _restore_rows(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
-        for key, row, tracks in zip(stored["keys"], stored["rows"], self._by_level(stored, "tracks", 0), strict=True):
+        for key, row, trackers in zip(
+            stored["keys"], stored["rows"], self._by_level(stored, "trackers", 0), strict=True
+        ):
             if (own := self._rows.get(key)) is not None and row[0] >= self.arrays.rows[own, 0]:
-                self.arrays.rows[own], self.arrays.tracks[own] = row, tracks
+                self.arrays.rows[own], self.arrays.trackers[own] = row, trackers
 
 
 @inlined
@@ -218,13 +223,15 @@ def set_bounds(batch: Batch, out: int, level: int, lower: float, upper: float) -
 
 
 @inlined
-def leave_alone(published: np.ndarray) -> None:
+def clear_bounds(published: np.ndarray) -> None:
+    """Mark a ticket as one whose bounds this layer has not changed."""
     for level in range(len(published)):
         published[level, LOWER] = published[level, UPPER] = published[level, RADIUS] = math.nan
 
 
 @inlined
-def note(batch: Batch, out: int, level: int, published: np.ndarray) -> None:
+def keep_bounds(batch: Batch, out: int, level: int, published: np.ndarray) -> None:
+    """For when the label comes, since a later layer may replace them."""
     published[level, LOWER], published[level, UPPER] = batch.lower[out, level], batch.upper[out, level]
 
 

@@ -15,7 +15,7 @@ from driftband.jit import inlined, long_kernel, part
 from driftband.operators.arrays import grown, places
 from driftband.operators.calibration import classes, scores
 from driftband.operators.calibration.layers import base, stretch
-from driftband.operators.calibration.layers.base import OK, Arrays, Batch, Layer, Widths, words
+from driftband.operators.calibration.layers.base import OK, Arrays, Batch, Layer, Widths, width_of
 from driftband.operators.calibration.layers.group_index import GroupIndex
 from driftband.operators.calibration.methods.auto import guard
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
@@ -37,7 +37,7 @@ class Groups(Layer):
     name = "groups"
 
     def __init__(self, levels: Sequence[float]) -> None:
-        super().__init__(levels, Widths(words(GROUP), 2 * words(stretch.STATE), words(MEMBER), words(MEMO)))
+        super().__init__(levels, Widths(width_of(GROUP), 2 * width_of(stretch.STATE), width_of(MEMBER), width_of(MEMO)))
         self._index = GroupIndex()
         self._row_of = np.empty(0, np.int32)  # by ticket; -1 without a group
 
@@ -75,7 +75,7 @@ class Groups(Layer):
 
     def _restore_rows(self, slots: np.ndarray, tickets: np.ndarray, stored: dict[str, Any]) -> None:
         rows = self._find(slots[stored["owners"]], stored["hashes"])
-        self.arrays.rows[rows], self.arrays.tracks[rows] = stored["rows"], self._by_level(stored, "tracks", 0)
+        self.arrays.rows[rows], self.arrays.trackers[rows] = stored["rows"], self._by_level(stored, "trackers", 0)
         self._row_of[tickets] = np.append(rows, -1)[stored["row_of"]]
 
     def _find(self, slots: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -109,15 +109,15 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
         origin = moved = middle
     for level in range(len(batch.levels)):
         if batch.status[out, level] == OK:
-            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
+            trackers, miss_rate = arrays.trackers[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
             least = ratio * unit / 2
             up = stretch.further(
-                ratio * (batch.upper[out, level] - origin), least, stretch.amount(tracks[0], miss_rate, group.pace)
+                ratio * (batch.upper[out, level] - origin), least, stretch.amount(trackers[0], miss_rate, group.pace)
             )
-            amount = stretch.amount(tracks[scoring.sides - 1], miss_rate, group.pace)
+            amount = stretch.amount(trackers[scoring.sides - 1], miss_rate, group.pace)
             down = stretch.further(ratio * (origin - batch.lower[out, level]), least, amount)
             base.set_bounds(batch, out, level, moved - down, moved + up)
-            base.note(batch, out, level, arrays.published[ticket])
+            base.keep_bounds(batch, out, level, arrays.published[ticket])
     base.nest(batch, out)
     if scoring.sides == 2:
         center = scores.limited(batch.center[out] + moved - origin, batch.limits[out])
@@ -147,10 +147,10 @@ def _learn(
     for level in range(len(batch.levels)):
         upper = published[level, UPPER]
         if not math.isnan(upper):
-            tracks, miss_rate = arrays.tracks[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
+            trackers, miss_rate = arrays.trackers[row, level].view(stretch.STATE), base.side_miss_rate(batch, level)
             for side in range(scoring.sides):
                 loss = _loss(batch, base.beyond(batch, label, published, level, side), upper, table)
-                stretch.learn(tracks[side], loss, miss_rate, delay, group.pace)
+                stretch.learn(trackers[side], loss, miss_rate, delay, group.pace)
 
 
 @long_kernel
@@ -164,7 +164,7 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, tables: np.ndarra
                 _learn(batch, ticket, batch.label[step], arrays, row_of[ticket], member, tables[first:last])
             seen += 1
         else:
-            base.leave_alone(arrays.published[ticket])
+            base.clear_bounds(arrays.published[ticket])
             if row_of[ticket] >= 0 and batch.status[out, 0] == OK:
                 _issue(batch, out, ticket, arrays, row_of[ticket], member)
             out += 1

@@ -27,7 +27,7 @@ from driftband.operators.calibration.layers.base import (
     SeriesName,
     SharedLayer,
     Widths,
-    words,
+    width_of,
 )
 from driftband.operators.calibration.methods.auto import guard
 from driftband.operators.calibration.methods.auto.common import Record, clip, record
@@ -39,7 +39,8 @@ from driftband.schemas.settings.formats import SEPARATOR
 OPEN_REGIONS = 128  # whose labels can be arriving at once
 INDEPENDENCE = 0.8  # a box starts as if n parts were n ** this independent ones
 LEAST_UNIT = 1e-12  # of a part that has never erred, as a share of 1 + its size
-FURTHEST = 1e50  # scaled error
+FURTHEST = 1e50  # scaled error, so that sums of squares stay finite
+LEAST_CUBE_ROOT = 0.1  # the approximation of a chi quantile turns negative at very low levels
 
 HEAD = record(
     steps=np.float64,
@@ -52,11 +53,11 @@ HEAD = record(
     times=(np.int64, OPEN_REGIONS),  # a ring of regions
     marks=(np.int64, OPEN_REGIONS),  # bits: a box's levels that missed, or an ellipsoid's parts that came
 )
-HEAD_WIDTH = words(HEAD)
-TRACK = record(stretch=stretch.STATE, amount=np.float64)  # the amount is fixed while a region is issued
+HEAD_WIDTH = width_of(HEAD)
+TRACKER = record(stretch=stretch.STATE, amount=np.float64)  # the amount is fixed while a region is issued
 MEMBER = record(counted=np.bool_, count=np.int64, usual_error=np.float64)
 MEMO = record(time=np.int64, regions=np.int64, middle=np.float64, unit=np.float64)
-MEMO_WIDTH = words(MEMO)
+MEMO_WIDTH = width_of(MEMO)
 
 
 class Ellipsoids(NamedTuple):
@@ -72,7 +73,7 @@ class Ellipsoids(NamedTuple):
 def _chi_quantile(level: float, size: int) -> float:
     """Wilson and Hilferty's approximation."""
     variance = 2 / (9 * size)
-    return math.sqrt(size * max(1 - variance + NormalDist().inv_cdf(level) * math.sqrt(variance), 0.1) ** 3)
+    return math.sqrt(size * max(1 - variance + NormalDist().inv_cdf(level) * math.sqrt(variance), LEAST_CUBE_ROOT) ** 3)
 
 
 class Joint(SharedLayer):
@@ -83,7 +84,7 @@ class Joint(SharedLayer):
         self._size = size = len(self._parts) if settings.shape == "ellipsoid" else 0
         row = HEAD_WIDTH + covariance.width.py_func(size) + 2 * size * OPEN_REGIONS
         super().__init__(
-            levels, Widths(row, words(TRACK), words(MEMBER), MEMO_WIDTH + size), settings.model_dump_json()
+            levels, Widths(row, width_of(TRACKER), width_of(MEMBER), MEMO_WIDTH + size), settings.model_dump_json()
         )
         self._first_radii = np.array([_chi_quantile(level, size) for level in levels if size])
         self._part_of = np.empty(0, np.int64)
@@ -107,7 +108,7 @@ class Joint(SharedLayer):
         return ellipsoids if self._size else None
 
     def _split(self, name: SeriesName) -> tuple[SeriesName, str]:
-        """What a series has in common with its fellows, and its own part."""
+        """What a series has in common with the others of its set, and its own part."""
         stream, model, horizon = name
         if self._over == "fields":
             reading, _, field = stream.rpartition(SEPARATOR)
@@ -121,25 +122,25 @@ def _miss_rate(batch: Batch, level: int) -> float:
 
 
 @inlined
-def _begin_region(batch: Batch, head: Record, tracks: np.ndarray, moments: np.ndarray, size: int) -> None:
+def _begin_region(batch: Batch, head: Record, trackers: np.ndarray, moments: np.ndarray, size: int) -> None:
     for level in range(len(batch.levels)):
-        track = tracks[level].view(TRACK)[0]
-        track.amount = stretch.amount(track.stretch, _miss_rate(batch, level), head.pace)
+        tracker = trackers[level].view(TRACKER)[0]
+        tracker.amount = stretch.amount(tracker.stretch, _miss_rate(batch, level), head.pace)
     if size:
         covariance.factorise(moments, size)
 
 
 @inlined
-def _issue_box(batch: Batch, out: int, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray) -> None:
+def _issue_box(batch: Batch, out: int, head: Record, trackers: np.ndarray, memo: Record, published: np.ndarray) -> None:
     for level in range(len(batch.levels)):
         if batch.status[out, level] == OK:
             # The ratio of an exponential tail's quantiles, at the miss rate split among the parts and at the whole.
             first = 1 + INDEPENDENCE * math.log(head.parts) / math.log(2 / _miss_rate(batch, level))
-            amount, middle = tracks[level].view(TRACK)[0].amount, memo.middle
+            amount, middle = trackers[level].view(TRACKER)[0].amount, memo.middle
             up = stretch.further(first * (batch.upper[out, level] - middle), memo.unit, amount)
             down = stretch.further(first * (middle - batch.lower[out, level]), memo.unit, amount)
             base.set_bounds(batch, out, level, middle - down, middle + up)
-            base.note(batch, out, level, published)
+            base.keep_bounds(batch, out, level, published)
 
 
 @inlined
@@ -152,12 +153,12 @@ def _issue_ellipsoid(
     batch.limits[out, 0], batch.limits[out, 1], radius = -math.inf, math.inf, 0.0
     batch.center[out] = memo.middle
     for level in range(len(batch.levels)):
-        amount = arrays.tracks[row, level].view(TRACK)[0].amount
+        amount = arrays.trackers[row, level].view(TRACKER)[0].amount
         radius = max(radius, ellipsoids.first_radii[level] * max(1 + amount, LEAST_UNIT))
         if batch.status[out, level] != base.WARMUP:
             reach = radius * deviation * memo.unit
             base.set_bounds(batch, out, level, memo.middle - reach, memo.middle + reach)
-            base.note(batch, out, level, arrays.published[ticket])
+            base.keep_bounds(batch, out, level, arrays.published[ticket])
             arrays.published[ticket, level, RADIUS] = radius
             for index in range(ellipsoids.size):
                 ellipsoids.columns[out, level, index] = column[index] / (radius * memo.unit)
@@ -189,7 +190,13 @@ def _region(head: Record, time: int) -> tuple[int, bool]:
 
 @inlined
 def _learn_box(
-    batch: Batch, label: float, head: Record, tracks: np.ndarray, memo: Record, published: np.ndarray, bits: np.ndarray
+    batch: Batch,
+    label: float,
+    head: Record,
+    trackers: np.ndarray,
+    memo: Record,
+    published: np.ndarray,
+    bits: np.ndarray,
 ) -> None:
     place, new = _region(head, memo.time)
     delay = max(head.regions - memo.regions, 1)
@@ -200,7 +207,7 @@ def _learn_box(
         lower, upper = published[level, LOWER], published[level, UPPER]
         if math.isnan(upper):
             continue
-        state = tracks[level].view(TRACK)[0].stretch
+        state = trackers[level].view(TRACKER)[0].stretch
         if new:
             bits[level] |= REGION_COUNTED
             stretch.learn(state, 0.0, _miss_rate(batch, level), delay, head.pace)
@@ -238,7 +245,7 @@ def _learn_ellipsoid(
         if not math.isnan(radius):
             covered = squares <= radius**2
             verdicts[level] = covered
-            state = arrays.tracks[row, level].view(TRACK)[0].stretch
+            state = arrays.trackers[row, level].view(TRACKER)[0].stretch
             stretch.learn(state, 1.0 - covered, _miss_rate(batch, level), delay, head.pace)
 
 
@@ -253,9 +260,9 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellip
         if row < 0:
             continue
         head, member = arrays.rows[row, :HEAD_WIDTH].view(HEAD)[0], arrays.members[slot].view(MEMBER)[0]
-        memo, tracks, published = (
+        memo, trackers, published = (
             arrays.memos[ticket, :MEMO_WIDTH].view(MEMO)[0],
-            arrays.tracks[row],
+            arrays.trackers[row],
             arrays.published[ticket],
         )
         head.steps += 1
@@ -268,20 +275,20 @@ def _advance(batch: Batch, arrays: Arrays, row_of: np.ndarray, ellipsoids: Ellip
             if ellipsoids.size:
                 _learn_ellipsoid(batch, ticket, label, arrays, row, ellipsoids.part_of[slot], ellipsoids.verdicts[seen])
             else:
-                _learn_box(batch, label, head, tracks, memo, published, regions[seen])
+                _learn_box(batch, label, head, trackers, memo, published, regions[seen])
             continue
         head.parts, member.counted = head.parts + (not member.counted), True
-        base.leave_alone(published)
+        base.clear_bounds(published)
         if batch.status[out, 0] != OK:
             continue
         if batch.ts[out] != head.issuing or not head.begun:
             head.issuing, head.begun = batch.ts[out], True
-            _begin_region(batch, head, tracks, arrays.rows[row, HEAD_WIDTH:], ellipsoids.size)
+            _begin_region(batch, head, trackers, arrays.rows[row, HEAD_WIDTH:], ellipsoids.size)
         memo.time, memo.regions, (memo.middle, reach) = batch.ts[out], head.regions, base.middle_and_reach(batch, out)
         memo.unit = max(reach, stretch.LEAST_REACH * member.usual_error)
         if ellipsoids.size:
             memo.unit = max(memo.unit, LEAST_UNIT * (1 + abs(memo.middle)))
             _issue_ellipsoid(batch, out, ticket, arrays, row, ellipsoids, ellipsoids.part_of[slot])
         else:
-            _issue_box(batch, out, head, tracks, memo, published)
+            _issue_box(batch, out, head, trackers, memo, published)
         base.nest(batch, out)

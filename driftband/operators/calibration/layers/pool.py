@@ -30,7 +30,7 @@ from driftband.operators.calibration.layers.base import (
     SeriesName,
     SharedLayer,
     Widths,
-    words,
+    width_of,
 )
 from driftband.operators.calibration.methods.auto import limits
 from driftband.operators.calibration.methods.auto.common import LARGEST_RATIO, Record, record, toward
@@ -87,12 +87,12 @@ MEMO = record(
 
 
 class Pools(SharedLayer):
-    """A level's track is the margin of each side."""
+    """A level's tracker is the margin of each side."""
 
     name = "pool"
 
     def __init__(self, levels: Sequence[float]) -> None:
-        super().__init__(levels, Widths(words(POOL), 2, words(MEMBER), words(MEMO)))
+        super().__init__(levels, Widths(width_of(POOL), 2, width_of(MEMBER), width_of(MEMO)))
 
     def key(self, name: SeriesName) -> str:
         return json.dumps(name[1:])
@@ -122,7 +122,7 @@ def _usual_error(pool: Record, cell: int) -> float:
 
 
 @inlined
-def _memories(pool: Record, usual: float, stage: int, known: Record) -> tuple[float, float, float]:
+def _scale_terms(pool: Record, usual: float, stage: int, known: Record) -> tuple[float, float, float]:
     """The terms of the mix, whose sum is the scale."""
     if not stage:
         return usual, 0.0, 0.0
@@ -135,20 +135,20 @@ def _memories(pool: Record, usual: float, stage: int, known: Record) -> tuple[fl
 
 
 @inlined
-def _remix(pool: Record, stage: int, memories: tuple[float, float, float], error: float) -> None:
+def _learn_mix(pool: Record, stage: int, terms: tuple[float, float, float], error: float) -> None:
     """A multiplicative gradient step on the likelihood of the error, taken as exponential."""
     pool.mixed[stage] += 1
-    scale, shares = sum(memories), pool.shares[stage]
+    scale, shares = sum(terms), pool.shares[stage]
     step = max(MIX_STEP, FIRST_MIX_STEP / math.sqrt(pool.mixed[stage] + MIX_PRIOR)) * (
         min(abs(error) / scale, LARGEST_RATIO) - 1
     )
-    for memory in range(len(memories)):
-        share = (FIRST_SHARE + shares[memory]) * (1 + step * memories[memory] / scale)
-        shares[memory] = min(max(share, LEAST_SHARE), MOST_SHARE) - FIRST_SHARE
+    for term in range(len(terms)):
+        share = (FIRST_SHARE + shares[term]) * (1 + step * terms[term] / scale)
+        shares[term] = min(max(share, LEAST_SHARE), MOST_SHARE) - FIRST_SHARE
 
 
 @inlined
-def _evidence(pool: Record, cell: int, count: int, miss_rate: float) -> tuple[int, int]:
+def _choose_histogram(pool: Record, cell: int, count: int, miss_rate: float) -> tuple[int, int]:
     """The most fitting histogram that has enough labels: its cell and stage, or -1."""
     for stage in range(STAGES - 1, -1, -1):
         if count >= STAGE_LABELS[stage]:
@@ -164,14 +164,14 @@ def _reaches(
     scoring: Scoring, pool: Record, cell: int, member: Record, count: int, miss_rate: float
 ) -> tuple[float, float]:
     """Upwards and downwards, for a series with `count` labels. Not finite if the pool cannot tell."""
-    chosen, stage = _evidence(pool, cell, count, miss_rate)
+    chosen, stage = _choose_histogram(pool, cell, count, miss_rate)
     if stage < 0:
         return math.inf, math.inf
     errors, folded = pool.histograms[chosen, stage], scoring.form == scores.SYMMETRIC
     beyond = max((errors.total + 1) * miss_rate + ROUNDING - 1, 0.0)
     up = histogram.quantile(errors, beyond, 1, folded) if base.has_upper(scoring) else 0.0
     down = histogram.quantile(errors, beyond, 1 if folded else -1, folded) if base.has_lower(scoring) else 0.0
-    scale = sum(_memories(pool, _usual_error(pool, cell), stage, member))
+    scale = sum(_scale_terms(pool, _usual_error(pool, cell), stage, member))
     return scale * up, scale * down
 
 
@@ -180,7 +180,7 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
     pool, memo, published = arrays.rows[row].view(POOL)[0], arrays.memos[ticket].view(MEMO)[0], arrays.published[ticket]
     memo.known.count, memo.known.fast, memo.known.slow = member.count, member.fast, member.slow
     memo.labels, memo.compared, scoring = pool.labels, False, batch.scoring
-    base.leave_alone(published)
+    base.clear_bounds(published)
     for level in range(len(batch.levels)):
         miss_rate = base.side_miss_rate(batch, level)
         own = (batch.facts[ticket, ISSUED_AT] * miss_rate - HANDOVER_START) / (HANDOVER_END - HANDOVER_START)
@@ -199,7 +199,7 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
             if not level:
                 memo.compared, memo.up, memo.down = True, up, down
                 memo.toward_up, memo.toward_down = toward_up, toward_down
-        margins, half_width = arrays.tracks[row, level], abs(up + down) / 2
+        margins, half_width = arrays.trackers[row, level], abs(up + down) / 2
         lower = origin - unit * (down + margins[scoring.sides - 1] * half_width)
         upper = origin + unit * (up + margins[0] * half_width)
         if not pool.fractions and scoring.form != scores.SYMMETRIC:
@@ -210,12 +210,12 @@ def _issue(batch: Batch, out: int, ticket: int, arrays: Arrays, row: int, member
         # A young series' own limits rest on too few labels.
         batch.limits[out, 0], batch.limits[out, 1] = 0.0 if limits.is_zero(pool.floor) else -math.inf, math.inf
         base.set_bounds(batch, out, level, lower, upper)
-        base.note(batch, out, level, published)
+        base.keep_bounds(batch, out, level, published)
     base.nest(batch, out)
 
 
 @part
-def _compare(pool: Record, memo: Record, error: float, miss_rate: float) -> None:
+def _learn_plain_share(pool: Record, memo: Record, error: float, miss_rate: float) -> None:
     """A gradient step on the interval score, of a size that no one series can own."""
     slope = ((error > memo.up) - miss_rate) * memo.toward_up + ((-error > memo.down) - miss_rate) * memo.toward_down
     size = abs(memo.toward_up) + abs(memo.toward_down)
@@ -228,7 +228,7 @@ def _compare(pool: Record, memo: Record, error: float, miss_rate: float) -> None
 
 
 @inlined
-def _track(batch: Batch, label: float, pool: Record, margins: np.ndarray, published: np.ndarray) -> None:
+def _learn_margins(batch: Batch, label: float, pool: Record, margins: np.ndarray, published: np.ndarray) -> None:
     """What a series' own method issued counts as covered, so that no margin outlasts its cause."""
     step = MARGIN_GAIN / (pool.delay + MARGIN_PRIOR)
     for level in range(len(batch.levels)):
@@ -250,7 +250,7 @@ def _learn(batch: Batch, ticket: int, label: float, arrays: Arrays, row: int, me
     pool.labels += 1
     pool.delay = toward(pool.delay, float(max(pool.labels - memo.labels, 1)), DELAY_RATE, pool.labels)
     pool.clock += 1 / pool.delay
-    _track(batch, label, pool, arrays.tracks[row], arrays.published[ticket])
+    _learn_margins(batch, label, pool, arrays.trackers[row], arrays.published[ticket])
     origin, unit, cell = _frame(batch, ticket)
     error = scores.clipped((label - origin) / unit)
     limits.observe(pool.floor, label, 0)
@@ -260,17 +260,17 @@ def _learn(batch: Batch, ticket: int, label: float, arrays: Arrays, row: int, me
             pool.sized[each] += 1
             pool.sizes[each] = toward(pool.sizes[each], math.log(abs(error)), SIZE_RATE, pool.sized[each])
     if memo.compared:
-        _compare(pool, memo, error, base.side_miss_rate(batch, 0))
+        _learn_plain_share(pool, memo, error, base.side_miss_rate(batch, 0))
     member.count += 1
     member.fast = toward(member.fast, abs(error), FAST, member.count)
     member.slow = toward(member.slow, abs(error), SLOW, member.count)
     usual, fewest = _usual_error(pool, cell), KEPT_TAIL_LABELS / base.side_miss_rate(batch, len(batch.levels) - 1)
     for stage in range(STAGES):
         if memo.known.count >= STAGE_LABELS[stage]:
-            memories = _memories(pool, usual, stage, memo.known)
-            number = histogram.bin_of(error / sum(memories))
+            terms = _scale_terms(pool, usual, stage, memo.known)
+            number = histogram.bin_of(error / sum(terms))
             if stage:
-                _remix(pool, stage, memories, error)
+                _learn_mix(pool, stage, terms, error)
             _count(pool, pool.histograms[cell, stage], number, fewest)
             _count(pool, pool.histograms[WHOLE, stage], number, fewest)
 

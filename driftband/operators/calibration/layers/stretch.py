@@ -11,11 +11,11 @@ from driftband.jit import part
 from driftband.operators.calibration.methods.auto import guard
 from driftband.operators.calibration.methods.auto.common import Record, record
 
-STEP, FIRST_STEP, SETTLING_LABELS = 0.008, 0.2, 40
+STEP, FIRST_STEP, SETTLING_LABELS = 0.008, 0.2, 40  # the lasting step, and a part that has halved after so many labels
 LEAST, MOST = -0.8, 5.0  # of the offset. Ties would otherwise lower it for ever
 ERRORS_A_REACH = 2.0  # the guard's unit is a mean absolute error
 LEAST_REACH = 0.2  # in usual errors, so that an interval of no width can be stretched
-ERROR_RATE = 0.01
+ERROR_RATE = 0.01  # of the running mean that is the usual error
 
 STATE = record(guard=guard.STATE, offset=np.float64, age=np.int64)
 
