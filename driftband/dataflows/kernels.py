@@ -24,7 +24,7 @@ def load_kernels(settings: Settings) -> None:
     # No name can be made up to match any pattern, so each pattern is replaced by a name.
     renamed = [override.model_copy(update={"match": f"sample-{n}"}) for n, override in enumerate(settings.streams)]
     settings = settings.model_copy(update={"streams": renamed})
-    messages = [_sample(pattern, rule) for pattern, rule in settings.rules().items()]
+    messages: list[bytes | None] = [_sample(pattern, rule) for pattern, rule in settings.rules().items()]
     sides = {side for held in settings.input_sides().values() for side in held}
     decoders = [Decoder(Settings(), [side]) for side in sorted(sides)]
     events = Events.concat([decoder.decode(messages, list, np.zeros(len(messages)).copy)[0] for decoder in decoders])

@@ -1,7 +1,5 @@
 """What every method must do."""
 
-import pkgutil
-
 import numpy as np
 import pytest
 
@@ -49,13 +47,8 @@ def eventful(rows, seed=0):
     return labels
 
 
-def test_every_method_module_is_a_setting():
-    found = {
-        module.name.replace("_", "-")
-        for module in pkgutil.iter_modules(methods.__path__)
-        if hasattr(pkgutil.resolve_name(f"{methods.__name__}.{module.name}"), "plan")
-    }
-    assert found == {*METHOD_OPTIONS, "conditional"} - set(CONDITIONAL_METHODS)
+def test_every_method_is_a_setting():
+    assert methods.PLANS.keys() == METHOD_OPTIONS.keys()
 
 
 @pytest.mark.parametrize("delay", [1, 7])

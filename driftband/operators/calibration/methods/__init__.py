@@ -1,11 +1,41 @@
-"""The update rules. Each is a module with a `plan` function, named after its `method.name` or `conditional`."""
+"""The update rules. Each module has a `plan` function; `interface` says what else it must do."""
 
-import importlib
-
+from driftband.operators.calibration.methods import (
+    aci,
+    aci_alpha,
+    auto,
+    conditional,
+    cop,
+    decay_ogd,
+    dtaci,
+    eci,
+    lqt,
+    pid,
+    sf_ogd,
+    weighted,
+    window,
+)
 from driftband.operators.calibration.methods.interface import Plan, Task
 from driftband.schemas.settings.calibration import CONDITIONAL_METHODS, MethodSettings
 
+# Imported here and not on demand, since the kernels' cache sees a change only through an import statement.
+PLANS = {
+    "auto": auto.plan,
+    "aci": aci.plan,
+    "cop": cop.plan,
+    "sf-ogd": sf_ogd.plan,
+    "decay-ogd": decay_ogd.plan,
+    "pid": pid.plan,
+    "eci": eci.plan,
+    "lqt": lqt.plan,
+    "aci-alpha": aci_alpha.plan,
+    "dtaci": dtaci.plan,
+    "split": window.plan,
+    "window": window.plan,
+    "weighted": weighted.plan,
+    **dict.fromkeys(CONDITIONAL_METHODS, conditional.plan),
+}
+
 
 def plan(settings: MethodSettings, task: Task) -> Plan:
-    module = "conditional" if settings.name in CONDITIONAL_METHODS else settings.name.replace("-", "_")
-    return importlib.import_module(f"{__name__}.{module}").plan(settings, task)
+    return PLANS[settings.name](settings, task)
