@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import orjson
 
 from driftband.dataflows.summary import Summary
-from driftband.formats.encoding.rows import CACHED_ROWS, json_lines
+from driftband.formats.encoding import json_lines
 from driftband.formats.layout import OUTPUTS
 from driftband.observe.report import Report
 from driftband.operators.processor import StreamProcessor
@@ -33,8 +33,8 @@ class Recording:
     def write(self, results: Results) -> None:
         self.summary.observe(results)
         self._report.observe(results)
-        for role, batches in (("intervals", results.intervals), ("outcomes", results.outcomes)):
-            self._files[role].writelines(json_lines(piece) for batch in batches for piece in batch.pieces(CACHED_ROWS))
+        self._files["intervals"].writelines(map(json_lines, results.intervals))
+        self._files["outcomes"].writelines(map(json_lines, results.outcomes))
         self._files["alerts"].write(json_lines(results.alerts))
         self._files["rejects"].write(json_lines(results.rejects))
 

@@ -12,6 +12,7 @@ from driftband.schemas.settings import parse_settings
 
 NOW_MS = 1_767_225_600_000
 NOW = NOW_MS * 1_000_000
+LETTERS = 'ab,"\\/[]{}: \0\n\t\x1f\x7fé\u2028😀'
 
 
 def decoder(side="predictions", settings=None, **mapping):
@@ -29,6 +30,10 @@ def rows(events):
 
 def _is_blank(name, value):
     return value is None or (name, value) == ("target_ts", NO_TIME) or (isinstance(value, float) and math.isnan(value))
+
+
+def some_texts(rng, count, letters=LETTERS):
+    return ["".join(rng.choices(letters, k=rng.choice([0, 1, 2, 2, 30]))) for _ in range(count)]
 
 
 def as_bytes(message):

@@ -1,5 +1,7 @@
 import io
 import json
+import math
+import random
 import re
 
 import fastavro
@@ -14,12 +16,14 @@ from driftband.formats.encoding import Encoder, json_lines, plain_events
 from driftband.formats.encoding.arrow import arrow_streams
 from driftband.formats.encoding.bundles import MAX_BYTES
 from driftband.formats.encoding.framed import AvroWriter, ProtobufWriter
+from driftband.formats.encoding.json import json_messages, json_objects
 from driftband.formats.layout import EVENTS, OUTPUTS
 from driftband.schemas.columns import objects
 from driftband.schemas.settings import parse_settings
+from driftband.schemas.texts import Texts
 from driftband.schemas.texts.lists import of_numbers
 from tests.brokers import ROOT
-from tests.messages.support import NOW_MS, sample_results
+from tests.messages.support import NOW_MS, sample_results, some_texts
 
 
 def encode(results, form="json", outcomes="all"):
@@ -138,3 +142,34 @@ def test_an_ellipsoid_and_its_verdict_are_written_in_every_format():
             ],
         ):
             assert [event.get(field) for event in events] == wanted
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_objects_equal_those_of_the_json_library(seed):
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    size = [0, 1, 300, 300][seed % 4]
+    floats = np.frombuffer(numbers.bytes(8 * size)).copy()
+    floats[::7] = rng.choice([math.inf, math.nan, -0.0, 5e-324])
+    columns = {
+        "text": Texts.of(some_texts(rng, size)),
+        "float": floats,
+        "integer": numbers.integers(-(2**63), 2**63 - 1, size),
+        "constant": Texts.of([rng.choice(['",', "x" * 500])]).repeat(size),
+        "zero": np.where(np.arange(size) == seed, -0.0, 0.0),
+        "flag": numbers.random(size) < 0.5,
+        "anything": objects(
+            rng.choice([text, [text, []], {text: {"a": [10**30]}}, None]) for text in some_texts(rng, size)
+        ),
+    }
+    omitted = {name: numbers.random(size) < 0.3 for name in ("float", "anything")}
+    text, ends = json_objects(columns, omitted, b"\n")
+    plain = {name: column.tolist() for name, column in columns.items()}
+    plain["float"] = [number if math.isfinite(number) else None for number in plain["float"]]
+    lines = text.tobytes().splitlines(keepends=True)
+    assert np.cumsum(list(map(len, lines))).tolist() == ends.tolist()
+    assert json_messages(columns, omitted) == [line[:-1] for line in lines]
+    assert [b'"zero":-0.0' in line for line in lines] == [row == seed for row in range(size)]
+    assert list(map(json.loads, lines)) == [
+        {name: column[row] for name, column in plain.items() if not (name in omitted and omitted[name][row])}
+        for row in range(size)
+    ]

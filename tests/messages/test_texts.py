@@ -1,23 +1,15 @@
 """Columns of text against lists of `str`."""
 
 import json
-import math
 import pickle
 import random
 
 import numpy as np
 import pytest
 
-from driftband.formats.encoding.json import json_messages, json_objects
-from driftband.schemas.columns import objects
 from driftband.schemas.texts import Shares, Texts, TextTable
 from driftband.schemas.texts.lists import members, runs
-
-LETTERS = 'ab,"\\/[]{}: \0\n\t\x1f\x7fé\u2028😀'
-
-
-def some_texts(rng, count, letters=LETTERS):
-    return ["".join(rng.choices(letters, k=rng.choice([0, 1, 2, 2, 30]))) for _ in range(count)]
+from tests.messages.support import LETTERS, some_texts
 
 
 def naive_hash(text):
@@ -101,34 +93,3 @@ def test_a_table_keeps_the_latest_text_of_each_place_in_bounded_room():
         handed_out.append((table[np.arange(len(expected))], list(expected)))
     assert all(texts.tolist() == then for texts, then in handed_out)
     assert len(table[:].buffer) < 40_000
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_objects_equal_those_of_the_json_library(seed):
-    rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    size = [0, 1, 300, 300][seed % 4]
-    floats = np.frombuffer(numbers.bytes(8 * size)).copy()
-    floats[::7] = rng.choice([math.inf, math.nan, -0.0, 5e-324])
-    columns = {
-        "text": Texts.of(some_texts(rng, size)),
-        "float": floats,
-        "integer": numbers.integers(-(2**63), 2**63 - 1, size),
-        "constant": Texts.of([rng.choice(['",', "x" * 500])]).repeat(size),
-        "zero": np.where(np.arange(size) == seed, -0.0, 0.0),
-        "flag": numbers.random(size) < 0.5,
-        "anything": objects(
-            rng.choice([text, [text, []], {text: {"a": [10**30]}}, None]) for text in some_texts(rng, size)
-        ),
-    }
-    omitted = {name: numbers.random(size) < 0.3 for name in ("float", "anything")}
-    text, ends = json_objects(columns, omitted, b"\n")
-    plain = {name: column.tolist() for name, column in columns.items()}
-    plain["float"] = [number if math.isfinite(number) else None for number in plain["float"]]
-    lines = text.tobytes().splitlines(keepends=True)
-    assert np.cumsum(list(map(len, lines))).tolist() == ends.tolist()
-    assert json_messages(columns, omitted) == [line[:-1] for line in lines]
-    assert [b'"zero":-0.0' in line for line in lines] == [row == seed for row in range(size)]
-    assert list(map(json.loads, lines)) == [
-        {name: column[row] for name, column in plain.items() if not (name in omitted and omitted[name][row])}
-        for row in range(size)
-    ]
