@@ -1,7 +1,7 @@
 """A batch of messages, both as objects and end to end in one buffer that kernels can scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -40,6 +40,7 @@ class Messages:
 
     batch: Sequence[bytes]
     text: np.ndarray
+    is_ascii: bool  # all of `text`
     origins: np.ndarray  # each one's index in the batch
     starts: np.ndarray
     sizes: np.ndarray  # 0 for `None`
@@ -51,7 +52,7 @@ class Messages:
         _pack_into(batch, packed)
         packed += _PADDING
         _locate(text := np.frombuffer(packed, np.uint8), starts, sizes)
-        return cls(batch, text, np.arange(len(batch)), starts, sizes)
+        return cls(batch, text, packed.isascii(), np.arange(len(batch)), starts, sizes)
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -65,4 +66,4 @@ class Messages:
 
     def take(self, rows: np.ndarray) -> Self:
         """`rows` keep their order."""
-        return type(self)(self.batch, self.text, self.origins[rows], self.starts[rows], self.sizes[rows])
+        return replace(self, origins=self.origins[rows], starts=self.starts[rows], sizes=self.sizes[rows])

@@ -182,7 +182,7 @@ class Stencil:
     def apply(self, messages: Messages, in_one_table: bool = False) -> tuple[list[Table], np.ndarray]:
         """The records of the messages that fit, and the indices of those that do not."""
         text, sizes, (prefix, in_arrays, _) = messages.text, messages.sizes, self.shape
-        if not is_utf8(text.data):
+        if not (messages.is_ascii or is_utf8(text.data)):
             sizes = sizes * [is_utf8(value[len(prefix) :]) for value in messages.values]
         room = len(text) // self._shortest
         size = self._width, 1 + (room if in_arrays else min(room, len(messages)))
