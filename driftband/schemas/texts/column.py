@@ -115,8 +115,10 @@ class Texts:
 
     def as_utf8(self) -> tuple[bytes, np.ndarray]:
         """The texts end to end, and their sizes. Every row must be a text."""
-        if b"\\" not in (array := bytes(self.as_json())):
-            return array[2:-2].replace(b'","', b""), (self.spans & SIZE_MASK) - len('""')
+        sizes = (self.spans & SIZE_MASK) - len('""')
+        kernels.unquote(self.buffer, self.spans, content := np.empty(sizes.sum(), np.uint8))
+        if b"\\" not in (plain := content.tobytes()):
+            return plain, sizes
         texts = list(map(str.encode, self))
         return b"".join(texts), np.array(list(map(len, texts)))
 
@@ -143,7 +145,7 @@ class Texts:
 
     def distinct(self) -> "tuple[Texts, np.ndarray]":
         """Each text once, in order of first appearance, and each row's index among those."""
-        size = len(self)
+        size = len(self)  # the table of hashes is at most half full
         table, spans, numbers = np.zeros(2 << size.bit_length(), np.int32), np.empty(size, int), np.empty(size, int)
         count = kernels.number_distinct(self.buffer, self.spans, table, spans, numbers)
         return Texts(self.buffer, spans[:count]), numbers

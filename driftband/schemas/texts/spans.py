@@ -8,6 +8,8 @@ SIZE_BITS = 24
 SIZE_MASK = (1 << SIZE_BITS) - 1
 COMMA, QUOTE, BACKSLASH, SPACE, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT = b',"\\ []{}'
 NULL = tuple(b"null")
+_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_WORKER_BITS = np.uint64(8)  # the lowest of a hash chose the worker, so they are alike in all that it sees
 
 
 @inlined
@@ -71,6 +73,16 @@ def pack(
 
 
 @lean_kernel
+def unquote(text: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    """Copy what is between each value's quotes to `out`, end to end."""
+    at = 0
+    for row in range(len(spans)):
+        size = (spans[row] & SIZE_MASK) - 2
+        copy_bytes(out, at, text, (spans[row] >> SIZE_BITS) + 1, size)
+        at += size
+
+
+@lean_kernel
 def count_escapes(text: np.ndarray) -> int:
     """The quotes, backslashes and control characters."""
     count = 0
@@ -82,9 +94,9 @@ def count_escapes(text: np.ndarray) -> int:
 @inlined
 def _hash(text: np.ndarray, span: int) -> np.uint64:
     """FNV-1a of what is between the quotes, through the SplitMix64 finaliser."""
-    start, state = span >> SIZE_BITS, np.uint64(0xCBF29CE484222325)
+    start, state = span >> SIZE_BITS, _FNV_BASIS
     for at in range(start + 1, start + (span & SIZE_MASK) - 1):
-        state = (state ^ np.uint64(text[np.uint64(at)])) * np.uint64(0x100000001B3)
+        state = (state ^ np.uint64(text[np.uint64(at)])) * _FNV_PRIME
     return mix(state, np.int64(0))
 
 
@@ -102,7 +114,7 @@ def number_distinct(
     count, mask = 0, len(table) - 1
     for row in range(len(spans)):
         start, size = spans[row] >> SIZE_BITS, spans[row] & SIZE_MASK
-        place = np.int64(_hash(text, spans[row]) >> np.uint64(8)) & mask  # the lowest bits chose the worker
+        place = np.int64(_hash(text, spans[row]) >> _WORKER_BITS) & mask
         while table[place]:
             other = distinct[table[place] - 1]
             if other & SIZE_MASK == size and same_bytes(text, start, text, other >> SIZE_BITS, size):

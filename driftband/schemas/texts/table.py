@@ -9,6 +9,7 @@ from driftband.schemas.texts.column import Texts
 from driftband.schemas.texts.spans import NULL
 
 Column = TypeVar("Column", bound=Texts)
+_ROOM, _LEAST_BYTES = 3, 4_096  # a new buffer has so many times the room needed, so a text is seldom moved
 
 
 class TextTable(Generic[Column]):
@@ -38,6 +39,6 @@ class TextTable(Generic[Column]):
         self._spans[places] = spans
 
     def _repack(self, held: Texts, needed: int) -> None:
-        self._buffer = np.empty(3 * (kernels.measure(held.spans) + needed) + 4_096, np.uint8)
+        self._buffer = np.empty(_ROOM * (kernels.measure(held.spans) + needed) + _LEAST_BYTES, np.uint8)
         self._buffer[: len(NULL)], self._spans = NULL, np.empty(len(held), np.int64)
         self._used = kernels.pack(held.buffer, held.spans, 0, 0, self._buffer, len(NULL), self._spans)
