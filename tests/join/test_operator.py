@@ -13,7 +13,7 @@ from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
 
 import driftband
 from driftband.formats.decoding import Decoder
-from driftband.operators.key_groups import GROUP_KEYS, SHARD_KEYS
+from driftband.operators.bytewax import GROUP_KEYS, SHARD_KEYS
 from driftband.operators.merge import time_order
 from driftband.schemas.batches import Events
 from tests.pipeline.rig import canonical, traffic
