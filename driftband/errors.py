@@ -8,7 +8,15 @@ class DriftbandError(Exception):
 
 
 class UserError(DriftbandError, ValueError):
-    """A mistake in settings or input."""
+    """A mistake in settings or input, told in one line. It is a `ValueError`.
+
+    A call that raises it has changed nothing. An error in an array names its row.
+
+    >>> from driftband import Calibrator
+    >>> Calibrator().run([20.0, 21.0], [20.4, 21.3], scale=[1.0, 0.0])
+    Traceback (most recent call last):
+    driftband.errors.UserError: `scale` must be above zero, at row 1
+    """
 
     exit_status = 2
 

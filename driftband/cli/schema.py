@@ -26,4 +26,6 @@ def execute(arguments: Namespace) -> None:
         print(json.dumps(layout.avro_schema(model), indent=2))
     else:
         is_output = model in layout.OUTPUTS.values()
-        print(json.dumps(layout.json_schemas(model)[0] if is_output else model.model_json_schema(), indent=2))
+        schema = layout.json_schemas(model)[0] if is_output else model.model_json_schema()
+        schema["description"] = schema["description"].partition("\n\n")[0]  # the rest of a docstring is about Python
+        print(json.dumps(schema, indent=2))

@@ -44,7 +44,27 @@ class _Named(Columns):
 
 @dataclass(slots=True)
 class Events(_Named):
-    """Valid predictions and labels, with every default filled in. Blank is NaN, `NO_TIME` or `None`."""
+    """A batch of predictions and labels as numpy columns, with every default filled in.
+
+    `calibrate` takes it on either input, and checks nothing, so it must be valid. Text may be given as arrays of `str`.
+    Times are int64 epoch nanoseconds. `id_given` is false where the id only stands for `ts`, so that a repeat is no
+    duplicate, and `position` is the number by which a reject points at a row. In an optional column, a blank is NaN,
+    `None` or the smallest int64.
+
+    >>> import numpy as np
+    >>> from driftband import Events
+    >>> events = Events(
+    ...     is_label=np.array([False, True]),
+    ...     stream=np.array(["pump", "pump"]),
+    ...     id=np.array(["42", "42"]),
+    ...     id_given=np.array([True, True]),
+    ...     ts=np.array([1_767_225_600, 1_767_225_660]) * 10**9,
+    ...     value=np.array([41.5, 41.9]),
+    ...     position=np.arange(2),
+    ... )
+    >>> len(events), events.stream[0]
+    (2, 'pump')
+    """
 
     is_label: np.ndarray  # bool
     stream: Texts
@@ -146,11 +166,26 @@ def widths(lower: np.ndarray, upper: np.ndarray, classes: Texts | None) -> np.nd
 
 
 class Clock(NamedTuple):
-    """Time as data: the source reads the wall clock so that nothing after it has to."""
+    """Time as data: a source reads the wall clock, so that nothing after it has to.
 
-    wall: int  # epoch nanoseconds
-    live: bool  # every input is at its end, so silence is real and no backlog
-    resumed: bool = False  # the first reading after a start: the time since the last one was not watched
+    Send one to either input of `calibrate` each second if the `labels` alert should fire in total silence, and idle
+    streams be evicted. `wall` is epoch nanoseconds. `live` says that every input is at its end, so that a silence is
+    real and no backlog. `resumed` marks the first reading after a start: the time since the last was not watched.
+
+    >>> import time
+    >>> from datetime import timedelta
+    >>> from bytewax.inputs import SimplePollingSource
+    >>> from driftband import Clock
+    >>> class Ticks(SimplePollingSource):
+    ...     def next_item(self):
+    ...         return Clock(wall=time.time_ns(), live=True)
+    >>> Ticks(timedelta(seconds=1)).next_item().live
+    True
+    """
+
+    wall: int
+    live: bool
+    resumed: bool = False
 
 
 @dataclass(slots=True)

@@ -156,7 +156,14 @@ class _Input(BaseModel):
 
 
 class Prediction(_Input):
-    """A model's forecast. Unknown fields are ignored, and a null is a field left out."""
+    """A model's forecast. Unknown fields are ignored, and a null is a field left out.
+
+    [Events](events.md) explains the fields. A bad one raises pydantic's `ValidationError`.
+
+    >>> from driftband import Prediction
+    >>> Prediction(stream="pump", id=42, ts="2026-01-01T09:00Z", value="41.5").model_dump(exclude_none=True)
+    {'stream': 'pump', 'id': '42', 'ts': '2026-01-01T09:00Z', 'value': 41.5}
+    """
 
     value: Number | None = Field(None, description="The point forecast. Needed unless there are `probs`.")
     horizon: Horizon | None = Field(None, description="Each horizon is calibrated apart.")
@@ -188,7 +195,15 @@ class Prediction(_Input):
 
 
 class Label(_Input):
-    """The truth. Unknown fields are ignored, and a null is a field left out."""
+    """The truth. Unknown fields are ignored, and a null is a field left out.
+
+    By default it [joins](joins.md) the predictions with its `stream` and `id`. A bad field raises pydantic's
+    `ValidationError`.
+
+    >>> from driftband import Label
+    >>> Label(stream="photos", id=42, ts=1_767_225_600, value=["cat", 7]).value
+    ['cat', '7']
+    """
 
     value: Truth = Field(description="A number, a class, or a list of classes.")
 

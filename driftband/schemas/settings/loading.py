@@ -17,7 +17,18 @@ _TYPO, _RESEMBLANCE = 0.8, 0.6  # how alike two names are, from 0 to 1
 
 
 def load_settings(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
-    """`flags` has dotted keys, such as `kafka.brokers`; a `None` value is a flag that was not given."""
+    """`Settings` as the commands read them: from a TOML file, then the environment, then `flags`.
+
+    Each overrides the one before. `flags` has dotted keys, and a `None` value is a flag that was not given. A mistake
+    raises `UserError`.
+
+    >>> from pathlib import Path
+    >>> from driftband import load_settings
+    >>> _ = Path("example.toml").write_text("level = 0.8")
+    >>> settings = load_settings(Path("example.toml"), {"method.name": "cop"})
+    >>> settings.level, settings.method.name
+    (0.8, 'cop')
+    """
     table = _read_file(path) if path else {}
     for name, text in os.environ.items():
         keys = name.removeprefix(_PREFIX).lower().split("__")

@@ -47,7 +47,16 @@ class Watch(Section):
 
 
 class Settings(Rule):
-    """Every key has a default."""
+    """The settings of a pipeline. Every key has a default.
+
+    Keywords are the keys of the [settings file](settings.md), and a table is a dict. They cannot be changed afterwards.
+    A bad one raises pydantic's `ValidationError`.
+
+    >>> from driftband import Settings
+    >>> settings = Settings(level=[0.8, 0.95], join={"timeout": "7d"})
+    >>> settings.join.timeout.days, settings.method.name
+    (7, 'auto')
+    """
 
     name: TopicName = Field(
         "driftband", description="The consumer group, and the prefix of internal topics and transactional ids."
