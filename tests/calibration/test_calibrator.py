@@ -6,6 +6,7 @@ import pytest
 
 from driftband.errors import UserError
 from driftband.operators.calibration import Calibrator
+from driftband.schemas.batches import STATUS_NAMES, Status
 from driftband.schemas.settings.calibration import Rule
 from tests.brokers import ROOT
 from tests.calibration.driving import drive, noise, predictions
@@ -46,8 +47,20 @@ def test_class_sets_agree_with_the_bank(loss):
     for row, (probs, label) in enumerate(zip(events.probs, labels, strict=True)):
         answer = calibrator.predict(probs={int(name): p for name, p in probs.items()})
         calibrator = pickle.loads(pickle.dumps(calibrator)) if row == 200 else calibrator
-        assert answer.classes == issued.classes[row, 0]
+        assert answer == (issued.classes[row, 0], STATUS_NAMES[issued.status[row, 0]])
         assert calibrator.update(int(label)) == judged.covered[row, 0]
+    assert calibrator.coverage() == judged.covered[judged.status != Status.WARMUP].mean()
+
+
+def test_class_sets_by_level_with_one_added_while_a_prediction_waited():
+    probs, calibrator = {"a": 0.7, "b": 0.2, "c": 0.1}, Calibrator(method="cop", level=[0.5, 0.95])
+    for label in "aaab" * 100:
+        calibrator.predict(probs=probs)
+        calibrator.update(label)
+    narrow, wide = calibrator.predict(probs=probs)
+    assert "b" not in narrow.classes and wide.classes[:2] == ["a", "b"]
+    restored = Calibrator(method="cop", level=[0.5, 0.95, 0.99], snapshot=calibrator.snapshot())
+    assert restored.update("b") == [False, True, None]
 
 
 def test_a_late_label_is_judged_by_its_own_interval():
@@ -111,6 +124,8 @@ def test_only_so_many_predictions_wait():
         (lambda c: Calibrator(levels=[0.9]), "unknown setting levels"),
         (lambda c: Calibrator(level=90), "level"),
         (lambda c: Calibrator().predict(probs={"a": 2}), "between 0 and 1"),
+        (lambda c: Calibrator().predict(probs={"a": np.nan}), "between 0 and 1"),
+        (lambda c: Calibrator().predict(probs={"a": [0.5]}), "must be numeric"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(call, told):

@@ -1,5 +1,6 @@
 """The library with pandas and polars."""
 
+import itertools
 import pickle
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ import pytest
 
 from driftband import Calibrator, FrameCalibrator
 from driftband.errors import UserError
+from driftband.operators.calibration import frame_order
 from tests.calibration.driving import noise
 
 HOURS = pd.date_range("2026-01-01", periods=400, freq="h", tz="America/New_York")
@@ -83,6 +85,18 @@ def test_each_stream_gets_what_it_would_alone_in_any_order_of_rows():
     assert (
         calibrator.coverage() == frame["label"].between(found["lower"], found["upper"])[found["status"] == "ok"].mean()
     )
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_series_is_known_by_its_three_names_however_they_are_spelt(kind, monkeypatch):
+    monkeypatch.setattr(frame_order, "_ROWS_A_BLOCK", 150)
+    random, labels = np.random.default_rng(0), noise(900)
+    streams, models, horizons = random.integers(3, size=900), random.integers(2, size=900), random.integers(1, 3, 900)
+    names = {"stream": [("a", "default", None)[n] for n in streams], "model": models, "horizon": 1.0 * horizons}
+    found = FrameCalibrator().run(kind({"prediction": 0.0, "label": labels, **names}))["upper"].to_numpy()
+    for is_a, model, horizon in itertools.product((True, False), (0, 1), (1, 2)):
+        rows = ((streams == 0) == is_a) & (models == model) & (horizons == horizon)
+        np.testing.assert_array_equal(found[rows], Calibrator().run(0, labels[rows], delay=horizon).upper)
 
 
 def test_polars_in_polars_out_with_its_own_names_and_several_levels():

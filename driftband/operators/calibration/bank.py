@@ -8,7 +8,7 @@ import numpy as np
 
 from driftband.jit import long_kernel
 from driftband.operators.calibration import classes, driver, scores
-from driftband.operators.calibration.class_tables import NO_TABLES, many_tables, strangers
+from driftband.operators.calibration.class_tables import NO_TABLES, many_tables, unknown_classes
 from driftband.operators.calibration.layers.base import SeriesName
 from driftband.operators.calibration.layers.stack import Stack
 from driftband.operators.calibration.scores import Prediction, Shape
@@ -24,6 +24,7 @@ from driftband.schemas.texts.shares import Offers
 Arrays = tuple[np.ndarray, ...]
 # A table with no time has its row numbers for milliseconds, and those are on no calendar.
 _ROW_NUMBERS_END = 10**9 * NS_PER_MS
+_PREFETCH_STEPS = 4  # about as long as a read from memory takes
 
 
 @long_kernel
@@ -34,7 +35,7 @@ def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, iss
     value, was_lower, was_upper, was_status, covered, loss, error, band_covered, delay = judged
     scoring, out, seen = state.scoring, 0, 0
     for step in range(len(learns)):
-        driver.prefetch_ticket(state.tickets, np.int64(tickets[min(step + 4, len(learns) - 1)]))
+        driver.prefetch_ticket(state.tickets, np.int64(tickets[min(step + _PREFETCH_STEPS, len(learns) - 1)]))
         slot, ticket, label = np.int64(slots[step]), np.int64(tickets[step]), labels[step]
         facts, published = state.tickets.facts[ticket], state.tickets.published[ticket]
         if not learns[step]:
@@ -48,8 +49,8 @@ def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, iss
             continue
         first, last = (ends[seen], ends[seen + 1]) if len(ends) else (0, 0)
         delay[seen] = driver.learn(state, slot, ticket, label, rows[first:last])
-        value[seen], band_lower, band_upper, scale = facts[0], facts[1], facts[2], facts[3]
-        error[seen] = scores.clipped((label - facts[0]) / (scale if scale > 0 else 1.0))
+        value[seen], band_lower, band_upper, scale, _ = driver.prediction_at(state.tickets, ticket)
+        error[seen] = scores.clipped((label - value[seen]) / (scale if scale > 0 else 1.0))
         band_covered[seen] = int(band_lower <= label <= band_upper) if band_lower <= band_upper else -1
         for level in range(len(published)):
             low, high = published[level, LOWER], published[level, UPPER]
@@ -62,7 +63,8 @@ def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, iss
         seen += 1
 
 
-def _table(rows: int, levels: int) -> Arrays:
+def _bounds(rows: int, levels: int) -> Arrays:
+    """Room for `lower`, `upper` and `status`."""
     return np.empty((rows, levels)), np.empty((rows, levels)), np.empty((rows, levels), np.int8)
 
 
@@ -74,6 +76,8 @@ def _padded(features: np.ndarray | None, rows: np.ndarray, width: int) -> np.nda
 
 
 class Bank:
+    """Takes `Steps`, and answers with what it issued and how the labels fared. See `operators/steps.py`."""
+
     def __init__(self, rule: Rule, shape: int) -> None:
         self._state = CalibrationState(rule, shape)
         self._layers, self._features = Stack(rule, self._state), rule.method.features_read
@@ -138,10 +142,10 @@ class Bank:
         rows = steps.row[~steps.learn]
         levels, issues, given = len(self._state.levels), len(rows), self._given(events, rows)
         learns = len(steps) - issues
-        issued: tuple[Any, ...] = (np.empty(issues), *_table(issues, levels))
+        issued: tuple[Any, ...] = (np.empty(issues), *_bounds(issues, levels))
         judged: tuple[Any, ...] = (
             np.empty(learns),
-            *_table(learns, levels),
+            *_bounds(learns, levels),
             np.empty((learns, levels), bool),
             np.empty((learns, levels)),
             np.empty(learns),
@@ -165,7 +169,7 @@ class Bank:
         classes.judge_all(loss, *tables, judged.upper, judged.covered, judged.loss)
         judged.covered[judged.status == NOT_PUBLISHED] = False
         judged.error[:], judged.band_covered[:] = errors, -1
-        judged.stranger = strangers(*tables)
+        judged.stranger = unknown_classes(*tables)
         self._fill_sets(issued, offered)
         self._fill_sets(judged, settled)
         return issued, judged

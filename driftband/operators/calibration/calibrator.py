@@ -1,10 +1,10 @@
 """Calibration of one series in plain Python, with no dataflow: a value at a time, or whole arrays."""
 
-import copy
 import functools
+import sys
 import warnings
 from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from math import isfinite, nan
 from typing import Any
 
@@ -12,28 +12,48 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driftband.errors import UserError
-from driftband.operators.calibration import classes, inputs, single
+from driftband.operators.calibration import answers, classes, inputs, single
 from driftband.operators.calibration.answers import Bands, ClassSet, Interval
 from driftband.operators.calibration.class_tables import one_table
 from driftband.operators.calibration.scores import Shape, candidates
-from driftband.operators.calibration.state import STATUS, UPPER, CalibrationState
+from driftband.operators.calibration.state import CalibrationState
 from driftband.operators.steps import NOT_PUBLISHED
-from driftband.schemas.batches import NS_PER_SECOND, STATUS_NAMES, Status
+from driftband.schemas.batches import NS_PER_SECOND, STATUS_NAMES
 from driftband.schemas.settings.calibration import Rule
 
 _UNDRAINED_LABELS = 20  # in a row, after which a queue is no passing backlog
 _NUMBERS = (float, int)
+_LARGEST = sys.float_info.max
 _NO_FEATURES = np.empty(0)
 _new_tuple = tuple.__new__  # three times as fast as a named tuple's constructor
 
 
 class Calibrator:
-    """Online conformal intervals or class sets for one series.
+    """Online conformal intervals or class sets for one series, in plain Python.
 
-    Keywords are those of the settings file: `level`, `method`, `score`, `sides`, `risk` and `bounds`.
-    `method` may be just a name. Of the waiting predictions, `max_waiting` with an id are kept, and as many
-    without; beyond that the oldest is forgotten. Without ids, each label is taken for that of the oldest
-    prediction, and `delay` says how many are meant to wait for theirs: if more do for long, that is warned of.
+    Each prediction gets an interval, and each label moves later intervals, so that in the long run a share `level` of
+    the labels is covered. [Methods](methods.md) says what each method guarantees.
+
+    Keywords are the calibration keys of the [settings](settings.md#top-level): `level`, `method`, `score`, `sides`,
+    `risk` and `bounds`. `method` is a name, or a dict of a name and its options. There are three more:
+
+    | Keyword | Meaning |
+    | --- | --- |
+    | `snapshot` | What to go on from: see `Calibrator.snapshot`. |
+    | `max_waiting` | So many predictions with an id may wait, and as many without. Then the oldest is forgotten. |
+    | `delay` | How many predictions without an id are meant to be waiting when a label comes, its own included. |
+
+    A calibrator keeps the [score](methods.md#scores) of its first prediction, and later ones must have the fields that
+    it needs. It can be pickled, and is not safe to share between threads. Groups, pools and joint regions need a
+    `FrameCalibrator`.
+
+    >>> from driftband import Calibrator
+    >>> calibrator = Calibrator(level=0.8, method={"name": "aci", "step": 0.01})
+    >>> for label in [19.0, 21.0, 20.5, 19.5] * 50:
+    ...     interval = calibrator.predict(20.0)
+    ...     covered = calibrator.update(label)
+    >>> round(interval.lower), round(interval.upper), interval.status
+    (19, 21, 'ok')
     """
 
     def __init__(
@@ -44,7 +64,9 @@ class Calibrator:
         self._rule = inputs.rule(settings)
         if self._rule.pool or self._rule.joint:
             raise UserError("`pool` and `joint` span several series: use a FrameCalibrator")
-        self._features, self._tally = self._rule.method.features_read, np.zeros((len(self._rule.levels), 2), np.int64)
+        self._features, levels = self._rule.method.features_read, len(self._rule.levels)
+        self._tally = np.zeros((levels, 2), np.int64)  # see `answers.coverage`
+        self._sets, self._verdicts = np.empty((levels, 2), np.int64), np.empty(levels, np.int64)  # kernels answer here
         self._one_level = not isinstance(self._rule.level, list)
         self._max_waiting, self._delay = max_waiting, inputs.delay(delay)
         self._left = self._undrained = 0  # waiting after the last label, and the labels for which that has not shrunk
@@ -54,7 +76,7 @@ class Calibrator:
         self._forgotten = 0  # unnamed predictions that were dropped, whose labels must not settle later ones
         self._probs: dict[int, Mapping[str, float]] = {}  # by ticket
         self._free: list[int] = []
-        self._plain = self._numeric = False  # the calls that can skip the general checks
+        self._plain = self._of_classes = False  # what `_shape` says, but quicker to ask
         self._issue: Callable[..., Any] = self._first_issue
         self._learn: Callable[..., Any] = self._first_learn
         if snapshot:
@@ -72,17 +94,31 @@ class Calibrator:
         ts: Any = None,
         features: ArrayLike | None = None,
     ) -> Any:
-        """The `Interval`, or for `probs` the `ClassSet`. With a list of levels, a list of them, ascending.
+        """The `Interval` for a `value`, or the `ClassSet` for `probs`. With a list of levels, a list, ascending.
 
-        `ts` is the time that the prediction is about.
+        The prediction then waits for `Calibrator.update`. Give it an `id` if labels may come out of order, or never.
+        `ts` is the time that it is about, from which `auto` learns the calendar. The rest are as in
+        [a prediction](events.md).
+
+        >>> from driftband import Calibrator
+        >>> classifier, probs = Calibrator(level=0.9), {"cat": 0.58, "dog": 0.4, "fox": 0.02}
+        >>> for label in ["cat", "dog"] * 50:
+        ...     answer = classifier.predict(probs=probs)
+        ...     covered = classifier.update(label)
+        >>> answer
+        ClassSet(classes=['cat', 'dog'], status='ok')
         """
         seconds = nan if ts is None else inputs.times("ts", ts).item() / NS_PER_SECOND
         context = _NO_FEATURES if features is None else inputs.features(features, 1, self._features)[0]
         if id is not None and id in self._named:
             raise UserError(f"a prediction with id {id!r} is already waiting for its label")
-        bare = lower is None and upper is None and scale is None and weight is None and probs is None
-        if bare and self._plain and isinstance(value, _NUMBERS) and -1e308 < value < 1e308:
+        # The two usual calls skip the general checks, which would take most of their time.
+        bare = lower is None and upper is None and scale is None and weight is None
+        if bare and probs is None and self._plain and isinstance(value, _NUMBERS) and -_LARGEST < value < _LARGEST:
             lower = upper = scale = weight = nan
+        elif bare and probs is not None and value is None and self._of_classes:
+            probs = inputs.probabilities(probs)
+            value = lower = upper = scale = weight = nan
         else:
             given = dict(value=value, lower=lower, upper=upper, scale=scale, weight=weight, probs=probs)
             (value, lower, upper, scale, weight), probs = self._checked(given)
@@ -101,17 +137,27 @@ class Calibrator:
         low, high, center, status = self._issue(
             self._kernel_state, ticket, value, lower, upper, scale, weight, seconds, context
         )
-        if self._numeric and self._one_level:
-            return _new_tuple(Interval, (low, high, center, STATUS_NAMES[status]))
         if probs is not None:
             self._probs[ticket] = probs
-        answers = self._intervals(ticket, center) if probs is None else self._sets(ticket, probs)
-        return answers[0] if self._one_level else answers
+            sets = self._class_sets(ticket, probs)
+            return sets[0] if self._one_level else sets
+        if self._one_level:
+            return _new_tuple(Interval, (low, high, center, STATUS_NAMES[status]))
+        published = self._state.tickets.published[ticket].tolist()
+        return [Interval(low, high, center, STATUS_NAMES[int(status)]) for low, high, status in published]
 
     def peek(self, value: float | None = None, **fields: Any) -> Any:
-        """What `predict` would return. Nothing changes, and no prediction waits."""
-        # Issuing moves a method's state, so a copy does it.
-        twin = copy.copy(self)
+        """What `Calibrator.predict` would return. Nothing changes, and no prediction waits.
+
+        >>> from driftband import Calibrator
+        >>> calibrator = Calibrator()
+        >>> _ = calibrator.run([20.0] * 100, [19.0, 21.0] * 50)
+        >>> calibrator.peek(20.0) == calibrator.predict(20.0)
+        True
+        """
+        # Issuing moves a method's state, so a copy does it. `copy.copy` would go through a whole snapshot.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._named, twin._unnamed, twin._probs, twin._free = OrderedDict(), deque(), {}, []
         twin._issue = twin._first_issue
         if self._shape is not None:
@@ -121,15 +167,27 @@ class Calibrator:
     def update(self, label: Any, id: str | int | None = None) -> Any:
         """Learn the label of the prediction with this `id`, or else of the oldest that has no id.
 
-        Returns whether it was covered, or a list by level. `None` is an interval forgotten or never issued, or
-        the answer to a label of NaN or `None`, which is one that never came.
+        A label is a number, a class, or a list of classes. Returns whether the answer that was given for that
+        prediction covered it, or a list by level. `None` means that there was nothing to judge: the prediction was
+        forgotten, the level is newer than it, or the label is NaN or `None`, which stands for one that never came.
+
+        Without ids, a label that is left out pairs every later one with the wrong prediction. So there is a warning
+        when more predictions than `delay` have been waiting for 20 labels. An unknown or forgotten id is an error.
+
+        >>> from driftband import Calibrator
+        >>> calibrator = Calibrator(method="cop")
+        >>> _ = calibrator.run([20.0] * 100, [19.0, 21.0] * 50)
+        >>> _ = calibrator.predict(21.0, id="monday"), calibrator.predict(22.0, id="tuesday")
+        >>> calibrator.update(40.0, id="tuesday"), calibrator.update(21.2, id="monday")
+        (False, True)
         """
         if not (self._unnamed if id is None else id in self._named):
             which = "without an id" if id is None else f"with id {id!r}"
             raise UserError(f"no prediction {which} is waiting for a label")
-        if not (self._numeric and isinstance(label, float) and isfinite(label)):
-            read = functools.partial(inputs.number, "label") if self._numeric else classes.true_classes
-            label = None if inputs.is_missing(label) else read(label)
+        if self._of_classes:
+            label = None if inputs.is_missing(label) else classes.true_classes(label)
+        elif not (isinstance(label, float) and isfinite(label)):
+            label = None if inputs.is_missing(label) else inputs.number("label", label)
         if self._forgotten and id is None:
             self._forgotten -= 1
             return None
@@ -139,22 +197,18 @@ class Calibrator:
         if label is None:
             self._release(ticket)
             return None
-        if self._numeric:
-            covered = self._learn(self._kernel_state, ticket, label, self._tally)
+        self._free.append(ticket)
+        if self._of_classes:
+            table = one_table(self._probs.pop(ticket), label)
+            self._learn(self._kernel_state, ticket, table, self._tally, self._verdicts)
             if self._one_level:
-                self._free.append(ticket)
-                return covered
-            published = self._state.tickets.published[ticket].tolist()
-            inside = [low <= label <= high for low, high, _ in published]
-        else:
-            published, inside = self._state.tickets.published[ticket].tolist(), self._learn_classes(ticket, label)
-            counted = np.array([level[STATUS] not in (NOT_PUBLISHED, Status.WARMUP) for level in published])
-            self._tally += np.column_stack([counted, counted & inside])
-        verdicts = [
-            None if level[STATUS] == NOT_PUBLISHED else hit for level, hit in zip(published, inside, strict=True)
-        ]
-        self._release(ticket)
-        return verdicts[0] if self._one_level else verdicts
+                return single.VERDICTS[self._verdicts.item()]
+            return [single.VERDICTS[verdict] for verdict in self._verdicts.tolist()]
+        covered = self._learn(self._kernel_state, ticket, label, self._tally)
+        if self._one_level:
+            return covered
+        published = self._state.tickets.published[ticket].tolist()
+        return [None if status == NOT_PUBLISHED else low <= label <= high for low, high, status in published]
 
     def run(
         self,
@@ -169,10 +223,18 @@ class Calibrator:
         ts: ArrayLike | None = None,
         features: ArrayLike | None = None,
     ) -> Bands:
-        """Intervals for a history in which each label became known `delay` rows later. NaN is no label.
+        """The `Bands` for a history of numbers, in which each label became known `delay` rows later.
 
-        `values` may begin with NaN, for rows with no prediction yet. `ts` defaults to a pandas index of times.
-        Every label has been learnt on return.
+        A label of NaN is one that never came. `values` may begin with NaN, as in `run(y.shift(1), y)`, and those rows
+        have no bounds. The keywords are those of `Calibrator.predict`, as arrays; `ts` defaults to a pandas index of
+        times. On return every label has been learnt, so the calibrator is ready for live values.
+
+        >>> import numpy as np
+        >>> from driftband import Calibrator
+        >>> labels = np.random.default_rng(0).normal(size=5_000)
+        >>> bands = Calibrator(level=0.9).run(np.zeros(5_000), labels, delay=3)
+        >>> print(np.mean((bands.lower <= labels) & (labels <= bands.upper)).round(1))
+        0.9
         """
         delay, index = inputs.delay(delay), inputs.index_of(labels, values)
         given = dict(value=values, lower=lower, upper=upper, scale=scale, weight=weight)
@@ -186,7 +248,7 @@ class Calibrator:
         self._settle(inputs.shape_for(self._rule, self._shape, given))
         in_flight, made = max(1, min(delay, rows)), slice(rows - np.count_nonzero(begun), None)
         self._add_tickets(in_flight - len(self._free))
-        bands = Bands.blank(rows, levels)
+        bands = answers.blank_bands(rows, levels)
         # Copies are all of one type, so the kernel is compiled once whichever fields are given.
         arguments = tuple(column[made].copy() for column in (*columns, seconds)), context[made], known[made]
         out = tuple(column[made] for column in bands)
@@ -194,12 +256,29 @@ class Calibrator:
         return Bands(*(column.reshape(rows) for column in bands)) if self._one_level else bands
 
     def coverage(self) -> Any:
-        """The share of labels that were covered so far, past the warm-up, or a list by level. NaN before the first."""
-        shares = [covered / judged if judged else nan for judged, covered in self._tally.tolist()]
-        return shares[0] if self._one_level else shares
+        """The share of labels that were covered so far, past the warm-up, or a list by level. NaN before the first.
+
+        >>> import numpy as np
+        >>> from driftband import Calibrator
+        >>> calibrator = Calibrator(level=[0.5, 0.9])
+        >>> _ = calibrator.run(np.zeros(5_000), np.random.default_rng(0).normal(size=5_000))
+        >>> [round(share, 1) for share in calibrator.coverage()]
+        [0.5, 0.9]
+        """
+        return answers.coverage(self._tally, not self._one_level)
 
     def snapshot(self) -> dict[str, Any]:
-        """A copy of all that was learnt and all that waits, for `Calibrator(snapshot=...)`."""
+        """A copy of all that was learnt and all that waits, as dicts, lists and numpy arrays.
+
+        Give it to a new calibrator with the same settings. Only the levels may differ.
+
+        >>> from driftband import Calibrator
+        >>> calibrator = Calibrator()
+        >>> _ = calibrator.run([20.0] * 100, [19.0, 21.0] * 50)
+        >>> restored = Calibrator(snapshot=calibrator.snapshot())
+        >>> restored.predict(20.0) == calibrator.predict(20.0)
+        True
+        """
         if self._shape is None:
             return {}
         return {
@@ -234,12 +313,13 @@ class Calibrator:
         return fields, probs
 
     def _settle(self, shape: Shape, stored: dict[str, Any] | None = None) -> None:
+        """The first prediction fixes the score, and so the arrays."""
         if self._shape is None:
             self._state = CalibrationState(self._rule, shape, stored)
             if stored is None:
                 self._state.open(np.zeros(1, int))
             self._kernel_state = self._state.kernel_state
-            self._shape, self._plain, self._numeric = shape, shape == Shape.RESIDUAL, shape != Shape.CLASSES
+            self._shape, self._plain, self._of_classes = shape, shape == Shape.RESIDUAL, shape == Shape.CLASSES
 
     def _add_tickets(self, count: int) -> None:
         if count > 0:
@@ -264,34 +344,15 @@ class Calibrator:
         self._probs.pop(ticket, None)
 
     def _first_issue(self, *arguments: Any) -> Any:
+        """Puts the compiled kernel in its own place, as `_first_learn` does."""
         self._issue = single.compiled(single.issue, self._kernel_state, 0, nan, nan, nan, nan, nan, nan, _NO_FEATURES)
         return self._issue(*arguments)
 
     def _first_learn(self, *arguments: Any) -> Any:
-        self._learn = single.compiled(single.learn if self._numeric else single.learn_classes, *arguments)
+        self._learn = single.compiled(single.learn_classes if self._of_classes else single.learn, *arguments)
         return self._learn(*arguments)
 
-    def _intervals(self, ticket: int, center: float) -> list[Any]:
-        published = self._state.tickets.published[ticket].tolist()
-        return [Interval(low, high, center, STATUS_NAMES[int(status)]) for low, high, status in published]
-
-    def _radii(self, ticket: int) -> np.ndarray:
-        return self._state.tickets.published[ticket : ticket + 1, :, UPPER].copy()
-
-    def _sets(self, ticket: int, probs: Mapping[str, float]) -> list[Any]:
-        radii, names = self._radii(ticket), sorted(probs, key=probs.__getitem__, reverse=True)
-        sizes, shares = np.empty(radii.shape, np.int64), np.array(list(probs.values()))
-        classes.size_all(self._state.scoring.loss, shares, np.array([0, len(probs)]), radii, sizes)
-        statuses = self._state.tickets.published[ticket, :, STATUS].tolist()
-        return [
-            ClassSet(names[:size], "empty" if status == Status.OK and not size else STATUS_NAMES[int(status)])
-            for size, status in zip(sizes[0].tolist(), statuses, strict=True)
-        ]
-
-    def _learn_classes(self, ticket: int, truth: Collection[str]) -> list[bool]:
-        loss, radii, table = self._state.scoring.loss, self._radii(ticket), one_table(self._probs[ticket], truth)
-        score, covered = np.empty(1), np.empty(radii.shape, bool)
-        classes.score_all(loss, *table, score, np.empty(1))
-        classes.judge_all(loss, *table, radii, covered, np.empty(radii.shape))
-        self._learn(self._kernel_state, ticket, score.item(), table[0])
-        return covered[0].tolist()
+    def _class_sets(self, ticket: int, probs: Mapping[str, float]) -> list[ClassSet]:
+        names, shares = sorted(probs, key=probs.__getitem__, reverse=True), np.array(list(probs.values()))
+        single.size_sets(self._state.scoring.loss, self._state.tickets.published, ticket, shares, self._sets)
+        return [_new_tuple(ClassSet, (names[:size], STATUS_NAMES[status])) for size, status in self._sets.tolist()]

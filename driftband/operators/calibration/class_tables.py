@@ -12,16 +12,22 @@ from driftband.schemas.texts.shares import Offers
 
 Tables = tuple[np.ndarray, np.ndarray]  # end to end, and their edges
 _ALL = 0.99  # of the probability, allowing for rounding
+_EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
 NO_TABLES = np.empty((0, COLUMNS)), np.empty(0, np.int64)
 
 
-def one_table(probs: Mapping[str, float], truth: Collection[str]) -> Tables:
+def one_table(probs: Mapping[str, float], truth: Collection[str]) -> np.ndarray:
+    """As `many_tables` lays it, at a small part of that function's fixed cost."""
+    names = list(probs)
     if not all(map(probs.__contains__, truth)):
         offered = {plain_name(name): name for name in sorted(probs, key=probs.__getitem__, reverse=True)}
         truth = {name if name in probs else offered.get(plain_name(name), name): None for name in truth}
-    rows = [(share, name in truth, True) for name, share in probs.items()]
-    rows += [(0.0, True, False) for name in truth if name not in probs]
-    return np.array(rows, float), np.array([0, len(rows)])
+        names += [name for name in truth if name not in probs]
+    table = np.zeros((len(names), COLUMNS))
+    table[: len(probs), SHARE], table[: len(probs), OFFERED] = list(probs.values()), 1.0
+    for name in truth:
+        table[names.index(name), TRUE] = 1.0
+    return table
 
 
 @lean_kernel
@@ -49,7 +55,7 @@ def _lay(
 
 
 def _named(numbers: np.ndarray) -> Texts:
-    if (np.abs(numbers) < 2**53).all() and (numbers == numbers.round()).all():
+    if (np.abs(numbers) < _EXACT_INTEGERS).all() and (numbers == numbers.round()).all():
         return Texts.of_integers(numbers)
     return Texts.of(list(map(class_name, numbers.tolist())))
 
@@ -69,7 +75,7 @@ def many_tables(offers: Offers, numbers: np.ndarray, truths: Texts | None) -> Ta
     return tables
 
 
-def strangers(tables: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def unknown_classes(tables: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The labels that name none of the classes offered, although those left no probability for another."""
     if len(edges) < 2:
         return np.zeros(0, bool)

@@ -4,7 +4,7 @@ A set holds each class with `1 - probability <= radius`. The false-discovery rat
 the radius is a threshold that a probability must exceed. Either way a larger radius means a smaller loss.
 
 A label meets its prediction in a *table*: a row for each class offered, then one for each true class that was not,
-with probability 0. The kernels take many tables end to end, table `i` being from `edges[i]` to `edges[i + 1]`.
+with probability 0. Some kernels take many tables end to end, table `i` being from `edges[i]` to `edges[i + 1]`.
 """
 
 import re
@@ -32,8 +32,8 @@ def plain_name(name: str) -> str:
 
 
 def true_classes(label: Any) -> Collection[str]:
-    if isinstance(label, str):
-        return (label,)
+    if isinstance(label, (str, int)):  # the usual kinds, which are quicker to tell than a `Collection`
+        return (str(label),)
     return dict.fromkeys(map(class_name, label)) if isinstance(label, Collection) else (class_name(label),)
 
 
@@ -60,29 +60,39 @@ def judge(loss: int, radius: float, table: np.ndarray, as_published: bool) -> tu
     return found == true, 1 - found / whole if whole else 0.0
 
 
+@inlined
+def score(loss: int, table: np.ndarray) -> tuple[float, float]:
+    """The smallest radius at which the loss is zero, and the model's error: the radius that holds every true class."""
+    least_true, likeliest_false = 1.0, 0.0
+    for row in range(len(table)):
+        if table[row, TRUE]:
+            least_true = min(least_true, table[row, SHARE])
+        else:
+            likeliest_false = max(likeliest_false, table[row, SHARE])
+    return likeliest_false if loss == FALSE_DISCOVERIES else 1 - least_true, 1 - least_true
+
+
+@inlined
+def size(loss: int, radius: float, shares: np.ndarray) -> int:
+    """How many of the likeliest classes a set holds."""
+    inside = 0
+    for row in range(len(shares)):
+        inside += _is_inside(loss, shares[row], radius)
+    return inside
+
+
 @lean_kernel
 def score_all(loss: int, tables: np.ndarray, edges: np.ndarray, scores: np.ndarray, errors: np.ndarray) -> None:
-    """A score is the smallest radius at which the loss is zero; an error, that which takes in every true class."""
     for label in range(len(scores)):
-        least_true, likeliest_false = 1.0, 0.0
-        for row in range(edges[label], edges[label + 1]):
-            if tables[row, TRUE]:
-                least_true = min(least_true, tables[row, SHARE])
-            else:
-                likeliest_false = max(likeliest_false, tables[row, SHARE])
-        errors[label] = 1 - least_true
-        scores[label] = likeliest_false if loss == FALSE_DISCOVERIES else errors[label]
+        scores[label], errors[label] = score(loss, tables[edges[label] : edges[label + 1]])
 
 
 @lean_kernel
 def size_all(loss: int, shares: np.ndarray, edges: np.ndarray, radii: np.ndarray, sizes: np.ndarray) -> None:
-    """How many of its likeliest classes each prediction's set holds, at each level."""
     for prediction in range(len(radii)):
+        offered = shares[edges[prediction] : edges[prediction + 1]]
         for level in range(radii.shape[1]):
-            size = 0
-            for row in range(edges[prediction], edges[prediction + 1]):
-                size += _is_inside(loss, shares[row], radii[prediction, level])
-            sizes[prediction, level] = size
+            sizes[prediction, level] = size(loss, radii[prediction, level], offered)
 
 
 @lean_kernel

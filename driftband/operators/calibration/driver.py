@@ -10,13 +10,18 @@ from driftband.operators.calibration.methods import interface
 from driftband.operators.calibration.methods.interface import LARGEST, Feedback, Memo, Request, Series
 from driftband.operators.calibration.scores import Prediction, Scoring
 from driftband.operators.calibration.state import (
+    BAND_LOWER,
+    BAND_UPPER,
     CEILING,
     CENTER,
     FLOOR,
     ISSUED_AT,
     LOWER,
+    SCALE,
     STATUS,
     UPPER,
+    VALUE,
+    WEIGHT,
     KernelState,
     Tickets,
 )
@@ -24,6 +29,7 @@ from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.batches import Status
 
 OK, WARMUP, UNBOUNDED = int(Status.OK), int(Status.WARMUP), int(Status.UNBOUNDED)
+_NUMBERS_A_CACHE_LINE = 8
 
 
 @inlined
@@ -53,7 +59,7 @@ def prefetch_ticket(tickets: Tickets, ticket: int) -> None:
     prefetch(tickets.published[ticket], 0)
     prefetch(tickets.radii[ticket], 0)
     prefetch(tickets.memo_tracks[ticket], 0)
-    for start in range(0, tickets.memo_shared.shape[1], 8):
+    for start in range(0, tickets.memo_shared.shape[1], _NUMBERS_A_CACHE_LINE):
         prefetch(tickets.memo_shared[ticket], start)
 
 
@@ -95,9 +101,8 @@ def issue(
     facts, published = state.tickets.facts[ticket], state.tickets.published[ticket]
     facts[FLOOR], facts[CEILING] = -math.inf, math.inf
     center = request.value + request.scale * interface.issue(state.config, series, memo, request)
-    facts[0], facts[1], facts[2], facts[3], _ = prediction
-    facts[4] = weight
-    facts[ISSUED_AT] = series.ages[-1]
+    facts[VALUE], facts[BAND_LOWER], facts[BAND_UPPER], facts[SCALE], _ = prediction
+    facts[WEIGHT], facts[ISSUED_AT] = weight, series.ages[-1]
     center = scores.limited(center if abs(center) < math.inf else prediction.value, memo.limits)
     facts[CENTER] = min(max(center, scoring.floor), scoring.ceiling)
     for level in range(len(published)):
@@ -109,7 +114,7 @@ def issue(
 @inlined
 def prediction_at(tickets: Tickets, ticket: int) -> Prediction:
     facts = tickets.facts[ticket]
-    return Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
+    return Prediction(facts[VALUE], facts[BAND_LOWER], facts[BAND_UPPER], facts[SCALE], facts[WEIGHT])
 
 
 @inlined
@@ -134,8 +139,8 @@ def learn(state: KernelState, slot: int, ticket: int, label: float, table: np.nd
     prediction = prediction_at(state.tickets, ticket)
     by_side, cut_off = scores.scores_of(scoring, prediction, label), scores.beyond(scoring, memo.limits, label)
     for track in range(len(losses)):
-        side = track & (scoring.sides - 1)
-        if state.tickets.published[ticket, track >> (scoring.sides - 1), STATUS] == NOT_PUBLISHED:
+        level, side = track >> (scoring.sides - 1), track & (scoring.sides - 1)  # divmod, for one side or two
+        if state.tickets.published[ticket, level, STATUS] == NOT_PUBLISHED:
             losses[track] = series.miss_rates[track]
         else:
             losses[track] = loss_of(scoring, prediction, by_side[side], memo.radii[track], cut_off[side], table)

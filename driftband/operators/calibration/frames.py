@@ -1,89 +1,126 @@
 """Calibration of many series in a pandas or polars frame, with no dataflow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from driftband.errors import UserError
 from driftband.operators.arrays import Pool
-from driftband.operators.calibration import inputs
-from driftband.operators.calibration.answers import Bands
+from driftband.operators.calibration import answers, frame_columns, inputs
 from driftband.operators.calibration.bank import Bank
+from driftband.operators.calibration.frame_order import Batch, Schedule, have_begun, in_order
 from driftband.operators.calibration.layers.base import SeriesName
 from driftband.operators.calibration.scores import Prediction, Shape
 from driftband.operators.steps import Steps
-from driftband.schemas.batches import NS_PER_MS, STATUS_NAMES, Events, Status
+from driftband.schemas.batches import Events, Status
 from driftband.schemas.columns import objects
 from driftband.schemas.settings.calibration import Rule
 from driftband.schemas.texts import NO_TEXTS
 
-ROLES = ("prediction", "label", "stream", "model", "horizon", "ts", "target_ts", "group", *Prediction._fields[1:])
-_STEPS_A_BATCH = 65_536
-_NEVER = np.iinfo(np.int64).max
-
 
 class FrameCalibrator:
-    """Intervals for each row of a frame. Each (stream, model, horizon) is a series, and goes on in the next frame.
+    """Intervals for each row of a pandas or polars frame that holds many series.
 
-    Keywords are those of `Calibrator`, and `pool` and `joint`.
+    Each (stream, model, horizon) is a series, and goes on in the next frame. Keywords are the calibration keys of the
+    [settings](settings.md#top-level), as for `Calibrator`, and also [`pool` and `joint`](sharing.md). It can be
+    pickled. It makes no class sets.
+
+    With `pool=True`, a new stream has bounds from its first row:
+
+    >>> import numpy as np
+    >>> import polars as pl
+    >>> from driftband import FrameCalibrator
+    >>> labels = np.random.default_rng(0).normal(size=1_000)
+    >>> shop = FrameCalibrator(pool=True)
+    >>> _ = shop.run(pl.DataFrame({"stream": np.arange(1_000) % 50, "prediction": 0.0, "label": labels}))
+    >>> shop.run(pl.DataFrame({"stream": "new", "prediction": 0.0, "label": 0.3}))["status"].to_list()
+    ['ok']
     """
 
     def __init__(self, **settings: Any) -> None:
         self._rule = inputs.rule(settings)
+        self._is_shared = bool(self._rule.pool or self._rule.joint)
         self._slots: dict[SeriesName, int] = {}
         self._shape: Shape | None = None
         self._tickets = Pool()
-        self._tally = np.zeros((2, len(self._rule.levels)), np.int64)
+        self._tally = np.zeros((len(self._rule.levels), 2), np.int64)
 
     def run(self, frame: Any, delay: int | None = None, features: Sequence[str] = (), **columns: str) -> Any:
-        """A frame of the same kind, with the same rows and index. Every label has been learnt on return.
+        """A frame of the same kind, with the same rows and index, that has `center`, `lower`, `upper` and `status`.
 
-        A label is known `delay` rows of its series later, and not before its `target_ts`. Left out, the delay is
-        the `horizon` if that is a whole number and there is no `target_ts`, else 1. `columns` names those that do
-        not have their role's name, as in `label="sales"`.
+        With a list of levels the last three are named `lower_0.9` and so on. Rows may come in any order. Every label
+        has been learnt on return.
+
+        | Column | Meaning |
+        | --- | --- |
+        | `prediction` | Required. A series may begin with blanks. |
+        | `label` | Required. A row with a blank gets its interval, and teaches nothing. |
+        | `stream`, `model`, `horizon` | Name the series. |
+        | `ts` | When it was predicted. Left out: a pandas index of times, else `target_ts`, else the row's number. |
+        | `target_ts`, `group`, `lower`, `upper`, `scale`, `weight` | As in [a prediction](events.md). |
+
+        Keywords give these columns other names, which may be levels of a pandas index, and `features` lists columns.
+        A label is known `delay` rows of its series later, and not before its `target_ts`. Left out, `delay` is the
+        `horizon` if that is a whole number and there is no `target_ts`, else 1.
+
+        >>> import pandas as pd
+        >>> from driftband import FrameCalibrator
+        >>> sales = pd.DataFrame({"sku": ["tea", "jam"] * 30, "sold": [n % 7 for n in range(60)], "prediction": 3.0})
+        >>> found = FrameCalibrator(level=[0.8, 0.99]).run(sales, stream="sku", label="sold")
+        >>> found[["status_0.8", "status_0.99", "upper_0.99"]].tail(2)
+           status_0.8 status_0.99  upper_0.99
+        58         ok      warmup         inf
+        59         ok      warmup         inf
         """
-        found, index = _find(frame, columns), inputs.index_of(frame)
+        found, index = frame_columns.by_role(frame, columns), inputs.index_of(frame)
         labels = inputs.labels(found["label"], index)
         rows = len(labels)
-        names = list(
-            zip(*(_names(found.get(role), rows, role) for role in ("stream", "model", "horizon")), strict=True)
-        )
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        series = np.fromiter(map(numbers.__getitem__, names), np.int32, rows)
+        series, names = frame_columns.series(found, rows)
         times = {role: inputs.times(role, found[role], index) for role in ("ts", "target_ts") if role in found}
-        ts = times.get("ts", times.get("target_ts", _positions(series) * NS_PER_MS))
+        order, ts = in_order(series, times.get("ts", targets := times.get("target_ts")))
         given = {"value": found["prediction"]} | {name: found.get(name) for name in Prediction._fields[1:]}
-        begun = _begun(inputs.column("prediction", given["value"], rows), series, ts)
-        fields: dict[str, Any] = dict(zip(Prediction._fields, inputs.columns(given, begun, index), strict=True))
-        if features and self._rule.method.features_read:
-            table = np.column_stack([_column(frame, name, needed=True) for name in features])
-            fields["features"] = objects(inputs.features(table, rows, self._rule.method.features_read).tolist(), rows)
+        begun = have_begun(inputs.column("prediction", given["value"], rows), series, order)
+        checked = zip(Prediction._fields, inputs.columns(given, begun, index), strict=True)
+        fields: dict[str, Any] = {name: values for name, values in checked if given[name] is not None}
+        if features and (most := self._rule.method.features_read):
+            table = np.column_stack([frame_columns.column(frame, name) for name in features])
+            fields["features"] = objects(inputs.features(table, rows, most).tolist(), rows)
         if "group" in found:
-            fields["group"] = objects(_names(found["group"], rows, "group"), rows)
-        flags, targets = np.zeros(rows, bool), times.get("target_ts")
+            codes, groups = frame_columns.names(found["group"], "group")
+            fields["group"] = objects(groups)[codes]
+        flags = np.zeros(rows, bool)
         events = Events(flags, NO_TEXTS, NO_TEXTS, flags, ts, position=ts, target_ts=targets, **fields)
         if delay is None:
-            delays = [h if isinstance(h, int) and h > 0 and targets is None else 1 for *_, h in numbers]
+            delays = [ahead if isinstance(ahead, int) and ahead > 0 and targets is None else 1 for *_, ahead in names]
         else:
-            delays = [inputs.delay(delay)] * len(numbers)
+            delays = [inputs.delay(delay)] * len(names)
         self._settle(inputs.shape_for(self._rule, self._shape, given))
-        order = self._schedule(events, np.flatnonzero(begun), series, np.minimum(delays, rows + 1).astype(int), labels)
-        return _like(frame, self._calibrate(events, self._open(list(numbers))[series], labels, *order))
+        schedule = Schedule(events, series, np.minimum(delays, rows + 1).astype(int), labels, self._is_shared)
+        batches = schedule.batches(order if begun.all() else order[begun[order]])
+        return frame_columns.like(frame, self._calibrate(events, self._open(names)[series], labels, batches))
 
     def coverage(self) -> Any:
-        """The share of labels that were covered so far, past the warm-up, or a list by level. NaN before the first."""
-        shares = [covered / judged if judged else np.nan for judged, covered in self._tally.T.tolist()]
-        return shares if isinstance(self._rule.level, list) else shares[0]
+        """The share of all series' labels that were covered so far, past the warm-up, or a list by level.
+
+        It is NaN before the first.
+
+        >>> import numpy as np
+        >>> import polars as pl
+        >>> from driftband import FrameCalibrator
+        >>> labels = np.random.default_rng(0).normal(size=9_000)
+        >>> calibrator = FrameCalibrator(level=0.8)
+        >>> _ = calibrator.run(pl.DataFrame({"stream": np.arange(9_000) % 3, "prediction": 0.0, "label": labels}))
+        >>> round(calibrator.coverage(), 1)
+        0.8
+        """
+        return answers.coverage(self._tally, isinstance(self._rule.level, list))
 
     def __getstate__(self) -> dict[str, Any]:
-        bank = None if self._shape is None else self._bank.snapshot(tickets=np.arange(0))
-        settings = self._rule.model_dump(include=set(Rule.model_fields))
         return {
-            "settings": settings,
+            "settings": self._rule.model_dump(include=set(Rule.model_fields)),
             "names": list(self._slots),
             "shape": self._shape,
-            "bank": bank,
+            "bank": None if self._shape is None else self._bank.snapshot(tickets=np.arange(0)),
             "tally": self._tally,
         }
 
@@ -104,34 +141,12 @@ class FrameCalibrator:
         self._bank.open(np.arange(first, len(self._slots)), new)
         return np.array([self._slots[name] for name in names], np.int32)
 
-    def _schedule(
-        self, events: Events, rows: np.ndarray, series: np.ndarray, delays: np.ndarray, labels: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The row of each step, and whether it learns."""
-        rows = rows[np.lexsort((events.ts[rows], series[rows]))]
-        places = np.arange(len(rows))
-        # A label follows the last prediction that must not know it.
-        last = places + delays[series[rows]] - 1
-        in_time = last < np.searchsorted(series[rows], series[rows], "right")
-        last = rows[np.where(in_time, last, places)]
-        known = np.where(in_time, events.ts[last], _NEVER)
-        ties = np.where(in_time, last + 0.5, places)
-        if self._rule.pool or self._rule.joint:  # nor may the other series' predictions of that time
-            ties = ties + len(events)
-        if events.target_ts is not None:
-            waits = events.target_ts[rows] > known
-            known, ties = np.where(waits, events.target_ts[rows], known), np.where(waits, -1, ties)
-        labelled = ~np.isnan(labels[rows])
-        order = np.lexsort((np.append(rows, ties[labelled]), np.append(events.ts[rows], known[labelled])))
-        return np.append(rows, rows[labelled])[order].astype(np.int32), order >= len(rows)
-
     def _calibrate(
-        self, events: Events, slots: np.ndarray, labels: np.ndarray, step_rows: np.ndarray, learns: np.ndarray
+        self, events: Events, slots: np.ndarray, labels: np.ndarray, batches: Iterable[Batch]
     ) -> dict[str, np.ndarray]:
-        bands, tickets = Bands.blank(len(labels), len(self._rule.levels)), np.empty(len(labels), np.int32)
+        bands, tickets = answers.blank_bands(len(labels), len(self._rule.levels)), np.empty(len(labels), np.int32)
         extra: dict[str, np.ndarray] = {}
-        for start in range(0, len(learns), _STEPS_A_BATCH):
-            rows, learn = step_rows[start : start + _STEPS_A_BATCH], learns[start : start + _STEPS_A_BATCH]
+        for rows, learn in batches:
             issuing, learning = rows[~learn], rows[learn]
             tickets[issuing] = self._tickets.take(len(issuing))
             issued, judged = self._bank.advance(Steps(learn, slots[rows], tickets[rows], rows, labels[rows]), events)
@@ -143,75 +158,19 @@ class FrameCalibrator:
                 ("all_covered", learning, judged.all_covered),
             ):
                 if column is not None:
-                    extra.setdefault(name, np.full(bands.lower.shape, None))[at] = column
+                    if name not in extra:
+                        extra[name] = np.full(bands.lower.shape, None)
+                    extra[name][at] = column
             counted = judged.status != Status.WARMUP
-            self._tally += counted.sum(axis=0), (counted & judged.covered).sum(axis=0)
-        by_level = {"lower": bands.lower, "upper": bands.upper, "status": np.array(STATUS_NAMES)[bands.status], **extra}
+            self._tally += np.column_stack([counted.sum(axis=0), (counted & judged.covered).sum(axis=0)])
+        by_level = {"lower": bands.lower, "upper": bands.upper, "status": bands.status, **extra}
         suffixes = [f"_{level}" for level in self._rule.levels] if isinstance(self._rule.level, list) else [""]
         return {"center": bands.center} | {
             name + suffix: table[:, level] for level, suffix in enumerate(suffixes) for name, table in by_level.items()
         }
 
 
-def _column(frame: Any, name: str, needed: bool) -> Any:
-    if name in frame.columns:
-        return frame[name]
-    if name in getattr(getattr(frame, "index", None), "names", ()):
-        return frame.index.get_level_values(name)
-    if needed:
-        raise UserError(f"the frame has no column {name!r}; it has {', '.join(map(str, frame.columns))}")
-    return None
-
-
-def _find(frame: Any, columns: Mapping[str, str]) -> dict[str, Any]:
-    """The column for each role that has one."""
-    if not hasattr(frame, "columns"):
-        raise UserError("a FrameCalibrator takes a pandas or polars DataFrame")
-    if unknown := columns.keys() - set(ROLES):
-        raise UserError(f"unknown column role {min(unknown)}; the roles are {', '.join(ROLES)}")
-    found = {role: _column(frame, columns.get(role, role), role in (*columns, "prediction", "label")) for role in ROLES}
-    if found["ts"] is None and hasattr(frame, "index"):
-        levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-        found["ts"] = next((level for level in levels if level.dtype.kind == "M"), None)
-    return {role: column for role, column in found.items() if column is not None}
-
-
-def _names(column: Any, rows: int, role: str) -> Iterator[Any]:
-    """As text, but for a horizon that is a whole number. A blank is `None`, or the stream "default"."""
-    blank = "default" if role == "stream" else None
-
-    def name(value: Any) -> Any:
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
-        if value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT")):
-            return blank
-        return value if role == "horizon" and isinstance(value, int) else str(value)
-
-    values = [None] * rows if column is None else column.to_list()
-    return map({value: name(value) for value in set(values)}.__getitem__, values)
-
-
-def _positions(series: np.ndarray) -> np.ndarray:
-    """Each row's number within its series."""
-    order, positions = np.argsort(series, kind="stable"), np.empty(len(series), np.int64)
-    positions[order] = np.arange(len(series)) - np.searchsorted(series[order], series[order])
-    return positions
-
-
-def _begun(values: np.ndarray, series: np.ndarray, ts: np.ndarray) -> np.ndarray:
-    """The rows from each series' first prediction on."""
-    places, first = np.empty(len(ts), int), np.full(len(ts), len(ts))
-    places[np.argsort(ts, kind="stable")] = np.arange(len(ts))
-    np.minimum.at(first, series[~np.isnan(values)], places[~np.isnan(values)])
-    return places >= first[series]
-
-
 def _lists(vectors: np.ndarray) -> np.ndarray:
     """By row and level, an ellipsoid's vector as a list, or `None`."""
     lists = objects(vectors.reshape(-1, vectors.shape[-1]).tolist()).reshape(vectors.shape[:-1])
     return np.where(np.isnan(vectors[..., 0]), np.array(None), lists)
-
-
-def _like(frame: Any, columns: dict[str, np.ndarray]) -> Any:
-    if hasattr(frame, "index"):
-        return type(frame)(columns, index=frame.index)
-    return type(frame)({name: c.tolist() if c.dtype == object else c for name, c in columns.items()})

@@ -1,4 +1,4 @@
-"""Checks on what a caller hands to `Calibrator`. Kernels trust their input."""
+"""Checks on what a caller hands to a calibrator. Kernels trust their input."""
 
 import math
 from collections.abc import Mapping
@@ -152,7 +152,11 @@ def features(given: Any, rows: int, most: int) -> np.ndarray:
 def probabilities(given: Mapping[Any, float]) -> dict[str, float]:
     if not isinstance(given, Mapping) or not given:
         raise UserError("`probs` must map each class to its probability")
-    numbers = _numbers("probs", list(given.values()))
-    if numbers.ndim != 1 or not ((numbers >= 0) & (numbers <= 1)).all():
-        raise UserError("`probs` must lie between 0 and 1")
-    return dict(zip(map(class_name, given), numbers.tolist(), strict=True))
+    try:
+        probs = {name if type(name) is str else class_name(name): float(share) for name, share in given.items()}
+    except (TypeError, ValueError, OverflowError):
+        raise UserError("`probs` must be numeric") from None
+    for share in probs.values():
+        if not 0.0 <= share <= 1.0:
+            raise UserError("`probs` must lie between 0 and 1")
+    return probs

@@ -14,6 +14,8 @@ from driftband.schemas.settings.calibration import Rule
 
 
 class Shape(IntEnum):
+    """The kind of score, which follows from the fields that a prediction has. The numbers are stored."""
+
     RESIDUAL = 0
     SCALED = 1
     BAND = 2
@@ -28,13 +30,14 @@ _NEEDS = {  # least preferred first
     Shape.SCALED_BAND: ("value", "lower", "upper", "scale"),
     Shape.CLASSES: ("probs",),
 }
+# A prediction that lacks the fields of shape `s` gets `-1 - s`, and one with too many features gets this.
 TOO_MANY_FEATURES = -1 - len(Shape)
 SIDES = ("both", "symmetric", "upper", "lower")
 BOTH, SYMMETRIC, UPPER, LOWER = range(4)
 LOSSES = ("miss", "miss-distance", "false-negative-rate", "false-discovery-rate")
 MISS, DISTANCE, FALSE_NEGATIVES, FALSE_DISCOVERIES = range(4)
 _MOST = sys.float_info.max
-_ROUNDING = 4 * sys.float_info.epsilon
+_ROUNDING = 4 * sys.float_info.epsilon  # at most one for each step from a label to a score, and back to a bound
 
 
 def candidates(rule: Rule) -> list[Shape]:
@@ -88,7 +91,7 @@ class Scoring(NamedTuple):
     cap: float
     floor: float
     ceiling: float
-    sides: int
+    sides: int  # this and the rest are as in `Task`
     mirrored: bool
     signed: bool
 

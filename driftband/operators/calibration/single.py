@@ -8,10 +8,14 @@ import numba
 import numpy as np
 
 from driftband.jit import inlined, lean_kernel
-from driftband.operators.calibration import driver
+from driftband.operators.calibration import classes, driver
 from driftband.operators.calibration.scores import Prediction
 from driftband.operators.calibration.state import CENTER, LOWER, STATUS, UPPER, KernelState
 from driftband.operators.steps import NOT_PUBLISHED
+from driftband.schemas.batches import Status
+
+VERDICTS = False, True, None
+_EMPTY = int(Status.EMPTY)
 
 
 def compiled(function: Any, *example: Any) -> Callable[..., Any]:
@@ -37,15 +41,28 @@ def issue(
     return first[LOWER], first[UPPER], state.tickets.facts[ticket, CENTER], int(first[STATUS])
 
 
+@lean_kernel
+def size_sets(loss: int, published: np.ndarray, ticket: int, shares: np.ndarray, sets: np.ndarray) -> None:
+    """Writes the size and the status of a ticket's class set at each level."""
+    for level in range(len(sets)):
+        size, status = classes.size(loss, published[ticket, level, UPPER], shares), published[ticket, level, STATUS]
+        sets[level, 0], sets[level, 1] = size, _EMPTY if status == driver.OK and not size else status
+
+
+@inlined
+def _count(status: float, covered: bool, tally: np.ndarray) -> None:
+    """A level's `tally` counts the labels past the warm-up, and those of them that were covered."""
+    if status not in (NOT_PUBLISHED, driver.WARMUP):
+        tally[0] += 1
+        tally[1] += covered
+
+
 @inlined
 def _learn(state: KernelState, ticket: int, label: float, tally: np.ndarray) -> None:
-    """`tally` counts, by level, the labels past the warm-up and those of them that were covered."""
-    driver.learn(state, np.int64(0), ticket, label, state.tickets.radii[:0])
+    driver.learn(state, np.int64(0), ticket, label, state.tickets.radii[:0])  # an empty table of classes
     published = state.tickets.published[ticket]
     for level in range(len(published)):
-        if published[level, STATUS] not in (NOT_PUBLISHED, driver.WARMUP):
-            tally[level, 0] += 1
-            tally[level, 1] += published[level, LOWER] <= label <= published[level, UPPER]
+        _count(published[level, STATUS], published[level, LOWER] <= label <= published[level, UPPER], tally[level])
 
 
 @lean_kernel
@@ -57,8 +74,14 @@ def learn(state: KernelState, ticket: int, label: float, tally: np.ndarray) -> b
 
 
 @lean_kernel
-def learn_classes(state: KernelState, ticket: int, score: float, table: np.ndarray) -> None:
-    driver.learn(state, np.int64(0), ticket, score, table)
+def learn_classes(state: KernelState, ticket: int, table: np.ndarray, tally: np.ndarray, verdicts: np.ndarray) -> None:
+    """Writes each level's index into `VERDICTS`."""
+    loss, published = state.scoring.loss, state.tickets.published[ticket]
+    driver.learn(state, np.int64(0), ticket, classes.score(loss, table)[0], table)
+    for level in range(len(published)):
+        covered = classes.judge(loss, published[level, UPPER], table, np.bool_(True))[0]
+        _count(published[level, STATUS], covered, tally[level])
+        verdicts[level] = -1 if published[level, STATUS] == NOT_PUBLISHED else int(covered)
 
 
 @lean_kernel

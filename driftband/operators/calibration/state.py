@@ -15,11 +15,13 @@ from driftband.operators.calibration.upgrade import upgraded
 from driftband.operators.steps import NOT_PUBLISHED
 from driftband.schemas.settings.calibration import Rule
 
-# A ticket's facts are its `Prediction`, then these.
-ISSUED_AT, CENTER, FLOOR, CEILING, FACTS = range(5, 10)
+# A ticket's facts: its `Prediction`, its series' age when it was issued, its centre, and its learnt limits.
+VALUE, BAND_LOWER, BAND_UPPER, SCALE, WEIGHT, ISSUED_AT, CENTER, FLOOR, CEILING, FACTS = range(10)
 # What was published for each level.
-LOWER, UPPER, STATUS = range(3)
-UNSAID = "empirical or kernel"  # `method.cdf`, the one setting that gives state a meaning only with some values
+LOWER, UPPER, STATUS, _PUBLISHED = range(4)
+# What a setting is taken to be where it was not stored. Only `method.cdf` can be absent, and only with these values.
+_UNSTORED = "empirical or kernel"
+_ROUNDING = 1e-6  # so that a miss rate of 1 - 0.9 counts as a tenth
 
 
 class Goals(NamedTuple):
@@ -60,13 +62,16 @@ class KernelState(NamedTuple):
 
 
 class CalibrationState:
+    """The state of many series, a row of `states` each, and of their waiting predictions, a row of `tickets` each."""
+
     def __init__(self, rule: Rule, shape: int, snapshot: dict[str, Any] | None = None) -> None:
         self.levels = rule.levels
         self.scoring = scoring_for(rule, shape)
         task = self.scoring.task(self.levels)
         self.plan = plan = methods.plan(rule.method, task)
         tracks = len(task.miss_rates)
-        fewest = [math.ceil(1 / miss_rate - 1 - 1e-6) or 1 for miss_rate in task.miss_rates]
+        # Of n + 1 exchangeable scores, the newest is the largest once in n + 1: fewer labels can bound nothing.
+        fewest = [math.ceil(1 / miss_rate - 1 - _ROUNDING) or 1 for miss_rate in task.miss_rates]
         warmups = fewest if rule.method.warmup is None else [rule.method.warmup] * tracks
         self.goals = Goals(task.miss_rates, np.array(warmups, np.int64), np.zeros(tracks))
         self.states = States(
@@ -77,7 +82,7 @@ class CalibrationState:
         )
         self.tickets = Tickets(
             facts=np.zeros((0, FACTS)),
-            published=np.zeros((0, len(self.levels), 3)),
+            published=np.zeros((0, len(self.levels), _PUBLISHED)),
             radii=np.zeros((0, tracks)),
             memo_shared=np.zeros((0, plan.memo_shared)),
             memo_tracks=np.zeros((0, tracks, plan.memo_per_track)),
@@ -133,8 +138,8 @@ class CalibrationState:
     def misfit(self, snapshot: dict[str, Any]) -> str | None:
         """Why a snapshot cannot be restored under these settings."""
         for setting in self._meaning | snapshot["settings"]:
-            value = self._meaning.get(setting, UNSAID)
-            if (stored := snapshot["settings"].get(setting, UNSAID)) != value:
+            value = self._meaning.get(setting, _UNSTORED)
+            if (stored := snapshot["settings"].get(setting, _UNSTORED)) != value:
                 return (
                     f"{setting} is {value!r}, but the stored state was learnt with {stored!r}: "
                     "set it back, or start from an empty state"

@@ -8,7 +8,7 @@ from driftband.operators.calibration.methods import auto
 from driftband.operators.calibration.methods.auto.common import record
 from driftband.operators.calibration.methods.auto.spread import SLOW
 
-_FACTS = 7  # of a ticket, which had no limits yet
+_BAND_LOWER, _BAND_UPPER, _FACTS = 1, 2, 7  # of a ticket, which had no limits yet
 
 
 def _rhythm(longest: int) -> np.dtype:
@@ -55,7 +55,7 @@ def upgraded(snapshot: dict[str, Any]) -> dict[str, Any]:
         spread = shared["outlook"]["spread"]
         spread["changes"] = spread["errors"][..., SLOW, None]
         if snapshot["settings"]["score"] == "band":
-            memos["outlook"]["half_width"] = np.nan_to_num(facts[:, 2:3] / 2 - facts[:, 1:2] / 2)
+            memos["outlook"]["half_width"] = np.nan_to_num(facts[:, [_BAND_UPPER]] / 2 - facts[:, [_BAND_LOWER]] / 2)
         states, tickets = states | {"shared": shared.view(float)}, tickets | {"memo_shared": memos.view(float)}
     return snapshot | {"states": states, "tickets": tickets}
 
