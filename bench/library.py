@@ -1,15 +1,16 @@
-"""The library against a plain numpy COP loop and MAPIE's ACI: `uv run --group bench bench/library.py`.
+"""The library, beside a plain numpy COP loop and MAPIE's ACI: `uv run --group bench bench/library.py`.
 
-Every contestant issues a two-sided 90% interval and then learns its label. Times are CPU time, best of five.
+Every contestant issues a 90% interval or class set, and then learns its label. Times are CPU time, the best of a few.
 """
 
 import time
 
 import numpy as np
+import polars as pl
 from mapie.regression import TimeSeriesRegressor
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from driftband.operators.calibration import Calibrator
+from driftband import Calibrator, FrameCalibrator
 
 STEP, WINDOW, MISS_RATE = 0.05, 100, 0.05
 COP = {"name": "cop", "step": STEP, "warmup": 0}
@@ -73,34 +74,83 @@ def series(pairs):
     return values, values + random.normal(size=pairs)
 
 
-def pairs_a_second(contestants):
-    """The contestants take turns, so that a slow spell of the machine hits them all."""
+def classified(pairs, classes):
+    random, names = np.random.default_rng(0), [f"class-{number}" for number in range(classes)]
+    chances = random.dirichlet(np.ones(classes), pairs)
+    labels = (chances.cumsum(axis=1)[:, :-1] < random.random((pairs, 1))).sum(axis=1)
+    return [dict(zip(names, row, strict=True)) for row in chances.tolist()], [names[label] for label in labels]
+
+
+def class_sets(predictions, labels):
+    calibrator = Calibrator()
+    for probs, label in zip(predictions, labels, strict=True):
+        calibrator.predict(probs=probs)
+        calibrator.update(label)
+
+
+def frames(streams, rows_each):
+    """As pandas and as polars: an hour after another, each with a row for every stream."""
+    values, labels = series(streams * rows_each)
+    hours, numbers = np.divmod(np.arange(len(values)), streams)
+    ts = (np.datetime64("2026-01-01T00") + hours).astype("datetime64[us]")
+    frame = pl.DataFrame({"stream": numbers, "ts": ts, "prediction": values, "label": labels})
+    frame = frame.with_columns(stream=pl.format("sensor-{}", "stream"))
+    return frame.to_pandas(), frame
+
+
+def on_a_frame(frame):
+    FrameCalibrator().run(frame)
+
+
+def by_default(values, labels):
+    Calibrator().run(values, labels)
+
+
+def pairs_a_second(*contestants, turns=3):
+    """Each is a function and its arguments. They take turns, so that a slow spell of the machine hits them all."""
     best = [0.0] * len(contestants)
-    for _ in range(5):
-        for index, (contestant, pairs) in enumerate(contestants):
-            data = series(pairs)
+    for function, *data in contestants:
+        function(*(part[: 2 * WINDOW] for part in data))  # compiles
+    for _ in range(turns):
+        for index, (function, *data) in enumerate(contestants):
             start = time.process_time()
-            contestant(*data)
-            best[index] = max(best[index], pairs / (time.process_time() - start))
+            function(*data)
+            best[index] = max(best[index], len(data[0]) / (time.process_time() - start))
     return best
 
 
-def rows():
-    """(what, target, measured)"""
+def interval_rows():
     for ours in (on_arrays, one_at_a_time):
         np.testing.assert_allclose(ours(*series(2_000)), numpy_loop(*series(2_000)), atol=1e-9)
-    arrays, single, loop, mapie = pairs_a_second(
-        [(on_arrays, 1_000_000), (one_at_a_time, 100_000), (numpy_loop, 50_000), (mapie_aci, 300)]
+    sizes = {on_arrays: 1_000_000, one_at_a_time: 100_000, numpy_loop: 20_000, mapie_aci: 300}
+    arrays, single, loop, mapie = pairs_a_second(*((function, *series(pairs)) for function, pairs in sizes.items()))
+    yield "Library, `cop` on arrays", f"{arrays:,.0f} pairs/s, {arrays / loop:,.0f} times a numpy loop"
+    yield (
+        "Library, `cop` one value at a time",
+        f"{single:,.0f} pairs/s, {single / loop:,.1f} times a numpy loop and {single / mapie:,.0f} times MAPIE's ACI",
     )
 
-    def against(ours, rival):
-        return f"{ours / rival:,.1f} times ({ours:,.0f} against {rival:,.0f} pairs a second)"
 
-    return [
-        ("Library, `cop`, on arrays", "50 times the numpy loop", against(arrays, loop)),
-        ("Library, one value at a time", "3 times the numpy loop", against(single, loop)),
-        ("Library, one value at a time", "100 times MAPIE", against(single, mapie)),
-    ]
+def class_rows():
+    few, many = pairs_a_second(*((class_sets, *classified(20_000, classes)) for classes in (3, 30)))
+    yield "Library, class sets one at a time", f"{1e6 / few:.1f} µs a pair with 3 classes, {1e6 / many:.1f} µs with 30"
+
+
+def frame_rows():
+    for streams, rows_each, turns in ((10_000, 50, 3), (10_000, 500, 1), (100_000, 50, 1)):
+        on_frames = [(on_a_frame, frame) for frame in frames(streams, rows_each)]
+        plain, in_pandas, in_polars = pairs_a_second((by_default, *series(1_000_000)), *on_frames, turns=turns)
+        yield (
+            f"Library, a frame of {streams:,} streams with {rows_each} rows each",
+            f"{in_pandas:,.0f} rows/s in pandas and {in_polars:,.0f} in polars; one series in arrays, {plain:,.0f}",
+        )
+
+
+def rows():
+    """(what, measured)"""
+    yield from interval_rows()
+    yield from class_rows()
+    yield from frame_rows()
 
 
 if __name__ == "__main__":

@@ -82,14 +82,14 @@ def pairs_a_second(build, sides, batch_size):
 
 
 def operators(_):
-    sides = [frame.to_dicts() for frame in pairs(0, 500_000)]
+    sides = [frame.to_dicts() for frame in pairs(0, 300_000)]
     pairs_a_second(with_driftband, [events[:2_000] for events in sides], 1_000)
-    for batch_size, count in ((1_000, 500_000), (1, 50_000)):
+    for batch_size, count in ((1_000, 300_000), (1, 50_000)):
         some = [events[:count] for events in sides]
         runs = [[pairs_a_second(b, some, batch_size) for b in (with_driftband, by_hand, doing_nothing)] for _ in "123"]
         ours, theirs, empty = map(statistics.median, zip(*runs, strict=True))
         yield (
-            f"Operators on plain events, {batch_size:,} a batch",
-            "2 times `stateful_flat_map`",
-            f"{ours:,.0f} against {theirs:,.0f} pairs/s: {ours / theirs:.1f} times; an empty dataflow {empty:,.0f}",
+            f"The operator in your own dataflow, on dicts that come {batch_size:,} at a time",
+            f"{ours:,.0f} pairs/s, {ours / theirs:.1f} times plain COP in `stateful_flat_map`; "
+            f"an empty dataflow takes {empty:,.0f}",
         )

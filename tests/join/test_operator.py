@@ -13,6 +13,7 @@ from bytewax.testing import TestingSink, TestingSource, cluster_main, run_main
 
 import driftband
 from driftband.formats.decoding import Decoder
+from driftband.operators.arrivals import Gather
 from driftband.operators.bytewax import GROUP_KEYS, SHARD_KEYS
 from driftband.operators.merge import time_order
 from driftband.schemas.batches import Events
@@ -50,6 +51,30 @@ def test_dicts_models_pairs_and_batches_give_the_same():
 def test_items_one_at_a_time_give_what_one_batch_gives():
     sides = traffic(0, 300, streams=1)
     assert calibrated(sides)["intervals"] == calibrated(sides, batch_size=10**6)["intervals"]
+
+
+@pytest.mark.parametrize(("rounds_a_wait", "waits"), [(1, 1), (99, 1), (100, 10)])
+def test_only_a_backlog_is_gathered_for_more_than_one_wait(rounds_a_wait, waits):
+    gather, released = Gather(None), []
+    for _ in range(waits):
+        assert not released
+        for _ in range(rounds_a_wait):
+            assert not gather.on_batch([(True, ["label"])])[0]
+        assert gather.notify_at() is not None
+        released, _ = gather.on_notify()
+    count = rounds_a_wait * waits
+    assert released == [(([], []), (["label"] * count, list(range(count))))]
+    assert gather.notify_at() is None
+
+
+def test_what_was_being_gathered_leaves_first_after_a_restart():
+    format_2, gather = [[(False, ["a"]), (True, ["b"])], [(False, ["c"])]], Gather(None)
+    for arrivals in format_2:
+        gather.on_batch(arrivals)
+    snapshot = gather.snapshot()
+    gather.on_batch([(False, ["after the snapshot"])])
+    for stored in (snapshot, format_2):
+        assert Gather(stored).on_batch([(True, ["d"])])[0] == [((["a", "c"], [0, 1]), (["b", "d"], [0, 2]))]
 
 
 def test_column_batches_out():
@@ -93,14 +118,13 @@ def as_one_input(sides, stops=()):
 def test_streams_move_when_the_number_of_workers_changes(tmp_path):
     init_db_dir(tmp_path, 1)
     sides = traffic(0, 60, streams=50)
-    runs = [calibrated(as_one_input(sides, (3, 8)), 1, on_workers(n, tmp_path))["outcomes"] for n in (2, 12, 1)]
+    runs = [calibrated(as_one_input(sides, (3, 6, 9)), 1, on_workers(n, tmp_path))["outcomes"] for n in (2, 12, 5, 1)]
     assert all(runs)
     assert canonical(e for run in runs for e in run) == canonical(calibrated(as_one_input(sides))["outcomes"])
 
 
 @pytest.mark.parametrize(("keys", "workers"), [(SHARD_KEYS, 3), (SHARD_KEYS, 8), (GROUP_KEYS, 5), (GROUP_KEYS, 12)])
 def test_keys_land_on_workers_in_turn(keys, workers):
-
     flow, threads = Dataflow("keys"), {}
     keyed = op.input("in", flow, TestingSource([(key, None) for key in keys]))
     named = op.stateful_map("where", keyed, lambda state, _: (state, threading.get_ident()))
