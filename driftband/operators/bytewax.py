@@ -79,7 +79,7 @@ def calibrate(
     numpy columns instead, with `ts` in nanoseconds. Their `stream`, `id` and classes are held as bytes: index them as
     usual, or use `np.asarray` or `.tolist()`.
 
-    Order, recovery and delivery are those of [your dataflow](operators.md#order).
+    [Order](operators.md#order) and [recovery](operators.md#workers-and-recovery) are those of your dataflow.
 
     >>> import bytewax.operators as op
     >>> from bytewax.dataflow import Dataflow
