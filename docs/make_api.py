@@ -60,7 +60,7 @@ def _link(name: str) -> str:
 
 def _paragraphs(name: str, thing: Any, names: list[str]) -> Iterator[str]:
     yield f"{'###' if '.' in name else '##'} `{name}`"
-    yield f"```python\n{_signature(name, thing)}\n```"
+    yield f"```text\n{_signature(name, thing)}\n```"
     others = "|".join(re.escape(other) for other in names if other != name)
     for paragraph in docstring(thing).split("\n\n"):
         if paragraph.startswith(">>>"):

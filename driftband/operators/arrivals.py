@@ -27,6 +27,10 @@ _ENOUGH_ITEMS = 32_768
 class Gather(StatefulBatchLogic[Arrival, Gathered, Gathered]):
     """What it holds is in its snapshot, and is let go at the end of input, so gathering loses nothing."""
 
+    _sides: Gathered
+    _round: int
+    _due: datetime | None
+
     def __init__(self, stored: Gathered | list[list[Arrival]] | None) -> None:
         self._clear()
         if isinstance(stored, list):  # format 2
@@ -57,9 +61,9 @@ class Gather(StatefulBatchLogic[Arrival, Gathered, Gathered]):
         return tuple((items.copy(), rounds.copy()) for items, rounds in self._sides)
 
     def _clear(self) -> None:
-        self._sides: Gathered = ([], []), ([], [])
+        self._sides = ([], []), ([], [])
         self._round, self._waits, self._room = 0, 0, _ENOUGH_ITEMS
-        self._due: datetime | None = None
+        self._due = None
 
     def _add(self, arrivals: list[Arrival]) -> None:
         for is_label, new in arrivals:

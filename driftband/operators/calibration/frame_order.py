@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
     def batches(self, rows: np.ndarray) -> Iterator[Batch]:
         """`rows` are those to issue, as `in_order` gives them."""
         own = self.series[rows]
-        cuts = [] if self.is_shared else np.unique(np.searchsorted(own, own[::_ROWS_A_BLOCK]))
+        cuts = rows[:0] if self.is_shared else np.unique(np.searchsorted(own, own[::_ROWS_A_BLOCK]))
         for block in filter(len, np.split(rows, cuts)):
             step_rows, learns = self._steps(block)
             for start in range(0, len(learns), _STEPS_A_BATCH):
