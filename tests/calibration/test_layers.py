@@ -231,7 +231,8 @@ def test_an_ellipsoid_bears_a_constant_a_copy_and_a_field_that_it_does_not_list(
 def test_the_covariance_equals_numpys():
     errors, row, column = correlated(50, 3), np.zeros(covariance.width.py_func(3)), np.empty(3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(covariance, "_matrices", covariance._matrices.py_func)
+        for name in ("_matrices", "_subtract"):
+            patch.setattr(covariance, name, getattr(covariance, name).py_func)
         for each in errors:
             covariance.add.py_func(row, each, 1.0)
         covariance.factorise.py_func(row, 3)

@@ -156,6 +156,7 @@ def test_objects_equal_those_of_the_json_library(seed):
         "integer": numbers.integers(-(2**63), 2**63 - 1, size),
         "constant": Texts.of([rng.choice(['",', "x" * 500])]).repeat(size),
         "zero": np.where(np.arange(size) == seed, -0.0, 0.0),
+        "vector": of_numbers(numbers.choice([-1.5e-9, 0.0, 9.25], (size, 3))),
         "flag": numbers.random(size) < 0.5,
         "anything": objects(
             rng.choice([text, [text, []], {text: {"a": [10**30]}}, None]) for text in some_texts(rng, size)

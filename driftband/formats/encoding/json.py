@@ -11,12 +11,22 @@ import orjson
 
 from driftband.jit import copy_bytes, find_byte, inlined, lean_kernel, long_kernel
 from driftband.schemas.texts.column import Texts, as_buffer
-from driftband.schemas.texts.spans import BACKSLASH, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, value_end
+from driftband.schemas.texts.spans import (
+    BACKSLASH,
+    CLOSE_ARRAY,
+    CLOSE_OBJECT,
+    COMMA,
+    OPEN_ARRAY,
+    OPEN_OBJECT,
+    QUOTE,
+    value_end,
+)
 
 Omitted = Mapping[str, np.ndarray]  # for some fields, the rows that leave it out; never for the first field
 
 # A copy of a fixed size needs no call. What it copies too much is overwritten by what comes next.
 _KEY_BYTES, _SHORT_VALUE = 16, 32
+_MINUS, _NINE = b"-9"  # a number begins with one of these, or a byte between them
 _FEW_ROWS = 200  # are written sooner than they are searched for constant columns
 # MessagePack's marks for an array and for bytes. Each is followed by a big-endian count of four bytes.
 _ARRAY_MARK, _BYTES_MARK, _HEADER_BYTES = 0xDD, 0xC6, 5
@@ -29,6 +39,8 @@ def _element_end(text: np.ndarray, at: int) -> int:
     if first == QUOTE:
         closed = text[np.uint64(comma - 1)] == QUOTE and text[np.uint64(comma - 2)] != BACKSLASH and comma > at + 1
         return comma if closed else value_end(text, at)
+    if first == OPEN_ARRAY and _MINUS <= text[np.uint64(at + 1)] <= _NINE:
+        return find_byte(text, at, CLOSE_ARRAY) + 1  # a field that is a list of numbers holds nothing else
     return value_end(text, at) if first in (OPEN_ARRAY, OPEN_OBJECT) else comma
 
 

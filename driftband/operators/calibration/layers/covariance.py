@@ -20,7 +20,7 @@ def width(size: int) -> int:
 
 @inlined
 def _matrices(row: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lower triangles of the covariance less the prior, and of the factor."""
+    """The lower triangles of the covariance less the prior, by row, and of the factor, by column."""
     return row[1 : 1 + size * size], row[1 + size * size :]
 
 
@@ -36,18 +36,28 @@ def add(row: np.ndarray, errors: np.ndarray, squared_distance: float) -> None:
             moments[first * size + second] += rate * (product - moments[first * size + second])
 
 
+@inlined
+def _subtract(target: np.ndarray, times: float, source: np.ndarray) -> None:
+    """Unlike a sum of products, this waits for no earlier step, and so runs on vectors."""
+    for index in range(len(target)):
+        target[index] -= times * source[index]
+
+
 @part
 def factorise(row: np.ndarray, size: int) -> None:
     moments, factor = _matrices(row, size)
-    for first in range(size):
-        variance = moments[first * size + first] + PRIOR_VARIANCE
+    for own in range(size):
+        variance = moments[own * size + own] + PRIOR_VARIANCE
         ridge = RIDGE * (variance + PRIOR_VARIANCE)
-        for second in range(first + 1):
-            rest = variance + ridge if first == second else moments[first * size + second]
-            for earlier in range(second):
-                rest -= factor[first * size + earlier] * factor[second * size + earlier]
-            place = first * size + second
-            factor[place] = math.sqrt(max(rest, ridge)) if first == second else rest / factor[second * size + second]
+        column = factor[own * size + own : (own + 1) * size]  # from the diagonal down
+        column[0] = variance + ridge
+        for below in range(1, len(column)):
+            column[below] = moments[(own + below) * size + own]
+        for earlier in range(own):
+            _subtract(column, factor[earlier * size + own], factor[earlier * size + own :])
+        column[0] = root = math.sqrt(max(column[0], ridge))
+        for below in range(1, len(column)):
+            column[below] /= root
 
 
 @part
@@ -55,11 +65,11 @@ def read(row: np.ndarray, own: int, column: np.ndarray) -> float:
     """Fill in a part's column of the factor's inverse, and return its standard deviation."""
     size, variance = len(column), 0.0
     factor = _matrices(row, size)[1]
-    for first in range(size):
-        rest = 1.0 * (first == own)
-        for second in range(own, first):  # the column is zero above `own`
-            rest -= factor[first * size + second] * column[second]
-        column[first] = rest / factor[first * size + first]
-    for second in range(own + 1):
-        variance += factor[own * size + second] ** 2
+    for index in range(size):
+        column[index] = index == own
+    for index in range(own, size):
+        column[index] /= factor[index * size + index]
+        _subtract(column[index + 1 :], column[index], factor[index * size + index + 1 :])
+    for earlier in range(own + 1):
+        variance += factor[earlier * size + own] ** 2
     return math.sqrt(variance)
