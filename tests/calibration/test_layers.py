@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -226,6 +227,15 @@ def test_an_ellipsoid_bears_a_constant_a_copy_and_a_field_that_it_does_not_list(
     hits, _, found = run(frame, (4000, 4), joint={"over": "fields", "shape": "ellipsoid", "parts": [1, 2, 3]})
     assert found["all_covered"].mean() == pytest.approx(0.9, abs=0.015)
     assert hits[:, 3].mean() == pytest.approx(0.9, abs=0.01) and found["ellipsoid"][3::4].is_null().all()
+
+
+def test_an_ellipsoids_vectors_are_the_same_in_pandas_at_each_level():
+    frame = table(correlated(40, 2))
+    settings = {"level": [0.5, 0.9], "joint": {"over": "fields", "shape": "ellipsoid", "parts": [1, 2]}}
+    ours, theirs = (FrameCalibrator(**settings).run(each) for each in (frame, pd.DataFrame(frame.to_dict())))
+    for name in ("ellipsoid_0.5", "ellipsoid_0.9"):
+        assert 0 < ours[name].null_count() < len(frame)
+        assert [None if vector is None else vector.tolist() for vector in theirs[name]] == ours[name].to_list()
 
 
 def test_the_covariance_equals_numpys():

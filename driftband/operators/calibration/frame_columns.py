@@ -81,11 +81,21 @@ def series(found: Mapping[str, Any], rows: int) -> tuple[np.ndarray, list[Series
     return np.array(merged, np.int32)[codes], list(numbers)
 
 
+def _vectors(frame: Any, table: np.ndarray) -> Any:
+    """An array for each row of the table, or a blank if it begins with NaN."""
+    blank = np.isnan(table[:, 0])
+    if _is_pandas(frame):
+        return np.where(blank, np.array(None), objects(table, len(table)))
+    columns = type(frame)({"vectors": table, "given": ~blank})
+    return columns["vectors"].zip_with(columns["given"], columns["vectors"].clear(1))
+
+
 def like(frame: Any, columns: dict[str, np.ndarray]) -> Any:
-    """Columns of `Status` codes become text."""
+    """Columns of `Status` codes become text, and tables become columns of arrays."""
     statuses = type(frame)({"status": STATUS_NAMES})["status"]
     statuses = statuses.array if _is_pandas(frame) else statuses
     named = {name: statuses[values] if values.dtype == np.int8 else values for name, values in columns.items()}
+    named |= {name: _vectors(frame, values) for name, values in columns.items() if values.ndim > 1}
     if _is_pandas(frame):
         return type(frame)(named, index=frame.index, copy=False)
     return type(frame)(named | {name: values.tolist() for name, values in columns.items() if values.dtype == object})

@@ -13,9 +13,9 @@ from driftband.operators.calibration.layers.base import SeriesName
 from driftband.operators.calibration.scores import Prediction, Shape
 from driftband.operators.steps import Steps
 from driftband.schemas.batches import Events, Status
-from driftband.schemas.columns import objects
+from driftband.schemas.columns import BLANK, objects
 from driftband.schemas.settings.calibration import Rule
-from driftband.schemas.texts import NO_TEXTS
+from driftband.schemas.texts import NO_TEXTS, Texts
 
 
 class FrameCalibrator:
@@ -87,7 +87,7 @@ class FrameCalibrator:
             fields["features"] = objects(inputs.features(table, rows, most).tolist(), rows)
         if "group" in found:
             codes, groups = frame_columns.names(found["group"], "group")
-            fields["group"] = objects(groups)[codes]
+            fields["group"] = Texts.of(groups)[codes]
         flags = np.zeros(rows, bool)
         events = Events(flags, NO_TEXTS, NO_TEXTS, flags, ts, position=ts, target_ts=targets, **fields)
         if delay is None:
@@ -154,12 +154,12 @@ class FrameCalibrator:
             for name, column in bands._asdict().items():
                 column[issuing] = getattr(issued, name)
             for name, at, column in (
-                ("ellipsoid", issuing, None if issued.ellipsoid is None else _lists(issued.ellipsoid)),
+                ("ellipsoid", issuing, issued.ellipsoid),
                 ("all_covered", learning, judged.all_covered),
             ):
                 if column is not None:
                     if name not in extra:
-                        extra[name] = np.full(bands.lower.shape, None)
+                        extra[name] = np.full((len(labels), *column.shape[1:]), BLANK[column.dtype.kind])
                     extra[name][at] = column
             counted = judged.status != Status.WARMUP
             self._tally += np.column_stack([counted.sum(axis=0), (counted & judged.covered).sum(axis=0)])
@@ -168,9 +168,3 @@ class FrameCalibrator:
         return {"center": bands.center} | {
             name + suffix: table[:, level] for level, suffix in enumerate(suffixes) for name, table in by_level.items()
         }
-
-
-def _lists(vectors: np.ndarray) -> np.ndarray:
-    """By row and level, an ellipsoid's vector as a list, or `None`."""
-    lists = objects(vectors.reshape(-1, vectors.shape[-1]).tolist()).reshape(vectors.shape[:-1])
-    return np.where(np.isnan(vectors[..., 0]), np.array(None), lists)

@@ -35,7 +35,7 @@ from driftband.operators.calibration.layers.base import (
 from driftband.operators.calibration.methods.auto import limits
 from driftband.operators.calibration.methods.auto.common import LARGEST_RATIO, Record, record, toward
 from driftband.operators.calibration.scores import Prediction, Scoring
-from driftband.operators.calibration.state import ISSUED_AT
+from driftband.operators.calibration.state import BAND_LOWER, BAND_UPPER, ISSUED_AT, SCALE, VALUE, WEIGHT
 
 STAGE_LABELS = (0, 1, 4, 12)  # that reach each stage
 STAGES = len(STAGE_LABELS)
@@ -105,7 +105,7 @@ class Pools(SharedLayer):
 def _frame(batch: Batch, ticket: int) -> tuple[float, float, int]:
     """Where a prediction's error is measured from, its unit, and its cell."""
     facts = batch.facts[ticket]
-    prediction = Prediction(facts[0], facts[1], facts[2], facts[3], facts[4])
+    prediction = Prediction(facts[VALUE], facts[BAND_LOWER], facts[BAND_UPPER], facts[SCALE], facts[WEIGHT])
     low, high, scale = scores.frame(batch.scoring, prediction)
     size = abs(low) if batch.scoring.shape == scores.Shape.RESIDUAL.value else scale
     if batch.scoring.shape == scores.Shape.BAND.value:
