@@ -21,7 +21,8 @@ class Dispatcher:
     waiting: Waiting
     coverage: Coverage
 
-    def calibrate(self, matches: Matches, events: Events, standings: np.ndarray, results: Results) -> None:
+    def calibrate(self, matches: Matches, events: Events, flags: np.ndarray, results: Results) -> None:
+        """`flags` has, for each row of `events`, what the monitor of readings made of it."""
         if not len(matches.learn):
             return
         series, table, cohorts = (self.waiting.series[matches.step_ticket], self.series.table, self.series.cohorts)
@@ -30,12 +31,12 @@ class Dispatcher:
             matches.learn, table["slot"][series], matches.step_ticket, rows, matches.label, matches.label_classes
         )
         if len(cohorts) == 1:
-            self._run(cohorts[0], steps, matches.label_ts, events, standings, results)
+            self._run(cohorts[0], steps, matches.label_ts, events, flags, results)
             return
         numbers = table["cohort"][series]
         for number in np.unique(numbers).tolist():
             own = numbers == number
-            self._run(cohorts[number], steps.take(own), matches.label_ts[own], events, standings, results)
+            self._run(cohorts[number], steps.take(own), matches.label_ts[own], events, flags, results)
 
     def _run(
         self,
@@ -43,7 +44,7 @@ class Dispatcher:
         steps: Steps,
         label_ts: np.ndarray,
         events: Events,
-        standings: np.ndarray,
+        flags: np.ndarray,
         results: Results,
     ) -> None:
         issued, judged = cohort.bank.advance(steps, events)
@@ -63,7 +64,7 @@ class Dispatcher:
                 echo["label_classes"] = steps.label_classes[learning]
             name_of = self.series.namer(cohort)
             alerts, echo["p_value"] = cohort.monitors.observe(
-                slots, events.ts[rows], rows, standings[rows], judged, name_of
+                slots, events.ts[rows], rows, flags[rows], judged, name_of
             )
             results.outcomes.append(cohort.outcomes(judged, echo))
             if judged.stranger is not None and judged.stranger.any():
