@@ -49,12 +49,17 @@ def test_a_pool_fits_each_series_and_hands_over_to_its_own_method():
     np.testing.assert_array_equal(pooled[201:], alone[201:])
 
 
+def newcomer(labels, value):
+    """The first interval of a series that joins a pool with this history."""
+    calibrator = FrameCalibrator(pool=True)
+    calibrator.run(table(labels, value))
+    return calibrator.run(pl.DataFrame({"stream": ["new"], "prediction": value, "label": np.nan})).row(0, named=True)
+
+
 def test_a_newcomer_has_bounds_at_once_whatever_one_odd_stream_did():
     labels = 20 + noise(3000).reshape(300, 10)
     labels[::50, 0] = 1e12
-    calibrator = FrameCalibrator(pool=True)
-    calibrator.run(table(labels, 20.0))
-    first = calibrator.run(pl.DataFrame({"stream": ["new"], "prediction": 20.0, "label": np.nan})).row(0, named=True)
+    first = newcomer(labels, 20.0)
     assert first["status"] == "ok" and first["upper"] - first["lower"] == pytest.approx(3.3, rel=0.15)
 
 
@@ -65,19 +70,20 @@ def test_a_pool_of_counts_has_whole_bounds_and_none_below_zero():
 
 
 def test_a_pool_covers_though_all_its_series_turn_at_once_and_labels_are_late():
-    labels = 20 + noise(60 * 50).reshape(60, 50) + (np.arange(60) / 15)[:, None] ** 2
+    labels = 20 + noise(60 * 50).reshape(60, 50) + 2 * np.cos(np.arange(60) * np.pi / 60)[:, None]
     hits, _, _ = run(table(labels, 20.0), labels.shape, 3, pool=True)
-    assert hits[3:].mean() > 0.87
+    assert 0.89 < hits[3:].mean() < 0.94
 
 
-def test_a_small_pool_forgets_and_one_at_a_high_level_keeps_enough_labels():
-    labels = 20 + noise(55 * 20).reshape(55, 20) * np.where(np.arange(55) < 15, 1, 0.1)[:, None]
-    calibrator = FrameCalibrator(pool=True)
-    calibrator.run(table(labels, 20.0))
-    first = calibrator.run(pl.DataFrame({"stream": ["new"], "prediction": 20.0, "label": np.nan})).row(0, named=True)
-    assert first["upper"] - first["lower"] < 1
-    _, _, found = run(table(FLEET[:60], 20.0), (60, 200), pool=True, level=0.999)
-    assert (found["status"][11 * 200 :] == "ok").all()
+def test_a_small_pool_forgets_sales_that_have_stopped():
+    labels = (np.random.default_rng(0).random((55, 20)) < 0.4) * (np.arange(55) < 15)[:, None]
+    assert newcomer(labels[:15].astype(float), 0.1)["upper"] == 1
+    assert newcomer(labels.astype(float), 0.1)["upper"] == 0
+
+
+def test_a_pool_keeps_the_labels_that_a_high_level_needs():
+    _, _, found = run(table(FLEET[:60], 20.0), (60, 200), pool=True, level=0.9995)
+    assert (found["status"][20 * 200 :] == "ok").all()
 
 
 @numba.njit
