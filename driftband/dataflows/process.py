@@ -15,11 +15,11 @@ from driftband.dataflows.kafka.commands import CommandReader
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.reader import Chunk, InputLost
 from driftband.dataflows.kafka.topics import Layout, offsets_of
-from driftband.dataflows.kafka.writer import Writer
+from driftband.dataflows.kafka.writer import Writers
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.source import Source
 from driftband.dataflows.startup import Plan
-from driftband.dataflows.worker import Worker
+from driftband.dataflows.worker import Batch, Worker
 from driftband.errors import PeerLost, RegistryUnavailable
 from driftband.observe.service import Service
 from driftband.operators.merge import FOREVER
@@ -52,13 +52,13 @@ class Process:
         count: int,
         service: Service,
         observers: Sequence[Callable[[Results], None]],
-        start: tuple[list[Plan], Writer] | None,
+        start: tuple[list[Plan], Writers] | None,
     ) -> None:
         """Only process 0 has a `start`."""
         self._kafka, self._number, self._count, self._service = kafka, number, count, service
         self._observers = [service.observe, *observers]
         self._plans: list[Plan] = start[0] if start else []
-        self.writer = start[1] if start else None
+        self.writers = start[1] if start else None
         self.worker: Worker | None = None
         self._source: Source | None = None
         self.failure: BaseException | None = None
@@ -68,7 +68,7 @@ class Process:
         self._heard: dict[int, float] = {}  # by process, once it reads
         self._early: list[Chunk] = []  # sent before this worker had its plan
         self._taken: list[Chunk] = []  # and not yet journalled
-        self._next_word = self._next_tick = self._next_check = self._retry_at = 0.0
+        self._next_word = self._next_tick = self._retry_at = 0.0
         self._last_rows = self._told = time.monotonic()
         self._clock: tuple[float, int] | None = None  # the last reading of the steady clock and of the wall's
         self._samples: Samples | None = Samples()
@@ -118,7 +118,9 @@ class Process:
         if self._source and now >= self._next_word:
             self._next_word, parts = now + _TICK_SECONDS, parts or [()] * self._count
             self._look_around(self._source, now)
-        if not parts:
+        if not parts and self.worker and self.worker.unpublished:
+            self.worker.publish()
+        elif not parts:
             # Bytewax's own pause goes by the wall clock, and would last as long as a step back in it.
             time.sleep(_IDLE_NAP if now - self._last_rows > _IDLE_AFTER else _BUSY_NAP)
         return [(str(worker), (self._number, chunks)) for worker, chunks in enumerate(parts)]
@@ -146,8 +148,8 @@ class Process:
 
     def _begin(self, plan: Plan) -> None:
         kafka, sides = self._kafka, self._kafka.settings.input_sides()
-        self.writer = self.writer or Writer(kafka, plan.claim, self._number)
-        worker = Worker(kafka, self.writer, self._number, self._count)
+        self.writers = self.writers or Writers.open(kafka, plan.claim, self._number)
+        worker = Worker(kafka, self.writers, self._number, self._count, self)
         worker.recover(plan.recovery, plan.positions, kafka.settings)
         self._service.adopt(worker.processor)
         self._commands = CommandReader(kafka.clients, kafka.commands, worker.processor.next_command)
@@ -169,31 +171,19 @@ class Process:
             has_rows = any(len(chunk.events) or chunk.rejects for chunk in chunks) or worker.merge.has_due(watermark)
             overdue = sum(chunk.size for chunk in self._taken) > _UNJOURNALLED_BYTES or (ended and self._taken)
             if has_rows or overdue or now >= self._next_tick:
-                clock = self._read_clock(watermark == FOREVER)
-                entry, results = worker.commit(self._taken, watermark, clock, self._commands)
-                self._source.advance(self._number, entry.offsets)
-                self._observe(results)
-                if clock.live:
-                    self._service.on_live()
+                worker.commit(self._taken, watermark, self._read_clock(watermark == FOREVER), self._commands)
                 self._taken, self._next_tick = [], now + _TICK_SECONDS * 0.8
                 self._last_rows = now if has_rows else self._last_rows
-            if not ended and now >= self._next_check:
-                self._next_check = now + _TICK_SECONDS
-                if worker.snapshot_is_due():
-                    self._store(worker)
+            if not ended:
+                worker.store_if_due()
             if not chunks:
                 break
         if ended:
-            self._store(worker, final=True)
+            worker.store(final=True)
             self._commands.close()
             self._source.close(offsets_of(worker.positions))
         elif self._bounded and watermark == FOREVER:
             self._stopping = self._stopping or Stop.DONE
-
-    def _store(self, worker: Worker, final: bool = False) -> None:
-        started, before = time.monotonic(), worker.snapshots.bytes_written
-        worker.store(final)
-        self._service.on_snapshot(time.monotonic() - started, worker.snapshots.bytes_written - before)
 
     def _read_clock(self, at_end: bool) -> Clock:
         """Time that was not watched does not count: after a start, a wait, or a step of the wall clock."""
@@ -210,11 +200,20 @@ class Process:
             self._service.on_wait(f"process {peer}")
         return Clock(wall, at_end and not self._bounded and not silent, resumed)
 
-    def _observe(self, results: Results) -> None:
+    def on_snapshot(self, seconds: float, size: int) -> None:
+        self._service.on_snapshot(seconds, size)
+
+    def on_published(self, batch: Batch) -> None:
+        if not self._source:  # it is still catching up with the other workers
+            return
+        self._source.advance(self._number, batch.entry.offsets)
+        results = batch.results()
         for observe in self._observers:
             observe(results)
+        if batch.entry.clock and batch.entry.clock.live:
+            self._service.on_live()
         if samples := self._samples:
-            for chunk in self._taken:
+            for chunk in batch.chunks:
                 samples.observe(chunk.events)
             totals = results.totals
             if totals.predictions_matched:

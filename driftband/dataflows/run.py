@@ -120,8 +120,9 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
     while thread.is_alive() and not process.failure:
         thread.join(0.2)
         before, wall = wall, time.time()
-        if wall < before and process.writer:
-            process.writer.wake()
+        if wall < before:
+            for writer in process.writers or ():
+                writer.wake()
         if retry.stop_requested and not process.connected:
             thread.join(_SECONDS_TO_FAIL)
             if not process.connected:
@@ -129,6 +130,8 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
     thread.join(_SECONDS_TO_FAIL)
     if thread.is_alive():  # Python cannot shut down around Bytewax's threads
         atexit.register(os._exit, getattr(process.failure, "exit_status", 1))
+    if process.failure or panics:
+        retry.stop_requested = True  # or a snapshot that waits for Kafka would keep the process alive
     if process.failure:
         raise process.failure
     if panics and not peers:

@@ -13,7 +13,7 @@ from driftband.dataflows.kafka.control import WORKERS, Claim, Manifest, make_cla
 from driftband.dataflows.kafka.journal import read_entries
 from driftband.dataflows.kafka.snapshots import Snapshots, load
 from driftband.dataflows.kafka.topics import Position, moved, offsets_of
-from driftband.dataflows.kafka.writer import Writer
+from driftband.dataflows.kafka.writer import Writer, Writers
 from driftband.dataflows.upgrade import OldState, find_old_state
 from driftband.dataflows.warm_start import load_calibration
 from driftband.dataflows.worker import Recovery, Worker, unless_recovering
@@ -38,13 +38,13 @@ class Plan(NamedTuple):
     journal_end: int
 
 
-def plan_start(kafka: Connection, workers: int, until_caught_up: bool) -> tuple[list[Plan], Writer]:
-    """Returns each worker's plan, and worker 0's writer."""
+def plan_start(kafka: Connection, workers: int, until_caught_up: bool) -> tuple[list[Plan], Writers]:
+    """Returns each worker's plan, and worker 0's writers."""
     # Looked at before the claim too, so that a start that is refused leaves no trace.
     old = None if WORKERS in dict(records(kafka, committed=False)) else find_old_state(kafka)
     claim = make_claim(kafka, workers)
     with ThreadPoolExecutor(min(claim.writers, 16)) as threads:
-        writers = list(threads.map(partial(Writer, kafka, claim), range(claim.writers)))
+        writers = list(threads.map(partial(Writers.open, kafka, claim), range(claim.writers)))
     recoveries = _recoveries(kafka, read_manifests(kafka))
     old = None if recoveries else old or find_old_state(kafka)
     reached = _furthest(recoveries) if recoveries else old.positions if old else {}
@@ -52,7 +52,7 @@ def plan_start(kafka: Connection, workers: int, until_caught_up: bool) -> tuple[
     if _must_deal(kafka, [recovery.manifest for recovery in recoveries], workers) or positions != reached:
         # All workers' manifests must change together, so their work is finished here, one worker at a time.
         manifests = [_settle(kafka, writers[n], n, recoveries, reached) for n in range(len(recoveries))]
-        manifests = _rearrange(kafka, writers[0], manifests, workers, positions, old)
+        manifests = _rearrange(kafka, writers[0].snapshots, manifests, workers, positions, old)
         recoveries = [Recovery(manifest, [], manifest.entry) for manifest in manifests]
     ends = kafka.topics.ends(kafka.topics.layouts(kafka.settings.input_sides())) if until_caught_up else None
     journal_end = kafka.end(kafka.journal)
@@ -122,10 +122,12 @@ def _fit(kafka: Connection, positions: Positions) -> Positions:
     return fitted
 
 
-def _settle(kafka: Connection, writer: Writer, number: int, recoveries: list[Recovery], reached: Positions) -> Manifest:
+def _settle(
+    kafka: Connection, writers: Writers, number: int, recoveries: list[Recovery], reached: Positions
+) -> Manifest:
     """The manifest of a worker that has published all it owes, as far as `reached`."""
     if (recovery := recoveries[number]).entries or recovery.manifest.positions != reached:
-        worker = Worker(kafka, writer, number, len(recoveries))
+        worker = Worker(kafka, writers, number, len(recoveries))
         worker.recover(recovery, reached, None)
         worker.store(final=True)
         return worker.manifest
@@ -148,7 +150,7 @@ def _rearrange(
             fill(processor, merge, number, workers)
             # With as many workers as before, the keys are the same, and the stored side must outlive this.
             side = before[number].side if len(before) == workers else blank.side
-            manifests.append(store.write(replace(blank, side=side), processor, merge))
+            manifests.append(store.write(replace(blank, side=side), processor, merge).result())
 
     def write() -> None:
         for store, manifest in zip(stores, manifests, strict=True):

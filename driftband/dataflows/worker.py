@@ -2,11 +2,12 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace as replace_fields
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -20,21 +21,25 @@ from driftband.dataflows.kafka.ranges import Ranges
 from driftband.dataflows.kafka.reader import Chunk
 from driftband.dataflows.kafka.snapshots import Snapshots, load
 from driftband.dataflows.kafka.topics import Position, moved, offsets_of
-from driftband.dataflows.kafka.writer import Writer
+from driftband.dataflows.kafka.writer import Writers
 from driftband.errors import UserError
 from driftband.formats.stored import FORMAT, DamagedState
-from driftband.operators.merge import ROWS_HELD, Merge
+from driftband.operators.merge import FOREVER, ROWS_HELD, Merge
 from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Clock, Events, Results, Source
 from driftband.schemas.columns import NO_TIME, objects
+from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_ROWS_TO_OVERLAP = 10_000  # fewer are not worth the delay
 _ROWS_HELD_A_PARTITION = 8_192  # even in time order, the merge holds up to two chunks of each
 # A snapshot is taken once a restart would redo this many times the work that it costs, and at least this much.
 _WORK_TO_COST, _LEAST_WORK_SECONDS = 10, 4
-_SECONDS_A_MESSAGE, _SECONDS_A_STREAM = 1.5e-6, 5e-5  # to read one again, and to store one
+_SECONDS_A_MESSAGE, _SECONDS_A_REJECT = 1.5e-6, 1.5e-5  # to read one again
+_SECONDS_A_STREAM = 5e-5  # to store one, until that has been timed
+_SECONDS_BETWEEN_LOOKS = 0.5  # at which streams have changed
 # Failing that it is taken at this age, or when it takes this small a share of the time.
 _OLDEST_SECONDS, _AGE_TO_COST = 600, 200
 
@@ -53,14 +58,31 @@ def unless_recovering(settings: Settings, problem: str, remedy: str) -> None:
     log.warning("%s; going on, as state.recover is set", problem)
 
 
+class Batch(NamedTuple):
+    entry: Entry
+    chunks: Sequence[Chunk]
+    results: Callable[[], Results]  # works them out once, or waits for the thread that does
+
+
+class Observer(Protocol):
+    def on_published(self, batch: Batch) -> None: ...
+    def on_snapshot(self, seconds: float, size: int) -> None: ...
+
+
 class Worker:
-    def __init__(self, kafka: Connection, writer: Writer, number: int, workers: int) -> None:
-        self._kafka, self._writer, self._number, self._workers = kafka, writer, number, workers
-        self.snapshots = Snapshots(kafka, writer, number, workers)
+    def __init__(
+        self, kafka: Connection, writers: Writers, number: int, workers: int, observer: Observer | None = None
+    ) -> None:
+        self._kafka, self._writers, self._number, self._workers = kafka, writers, number, workers
+        self._observer = observer
+        self._snapshots = Snapshots(kafka, writers.snapshots, number, workers)
         # Always by today's settings, or an output that cannot be written could never be changed.
-        self._output = Output(kafka.settings, writer, kafka.retry)
-        self._work, self._stored_at = 0.0, time.monotonic()
-        self._seconds_a_stream = _SECONDS_A_STREAM
+        self._output = Output(kafka)
+        self._thread = ThreadPoolExecutor(1, "streams")
+        self.unpublished: Batch | None = None  # which that thread has
+        self._storing: Future[Manifest] | None = None
+        self._work, self._stored_at, self._next_look, self._bytes_told = 0.0, time.monotonic(), 0.0, 0
+        self._seconds_a_stream, self._streams = _SECONDS_A_STREAM, 0
 
     def recover(self, recovery: Recovery, positions: dict[str, Position], settings: Settings | None) -> None:
         """Redo what was journalled, catch up with the worker that got furthest, and then take up `settings`."""
@@ -82,49 +104,98 @@ class Worker:
 
     def commit(
         self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None, commands: CommandReader | None = None
-    ) -> tuple[Entry, Results]:
+    ) -> None:
+        """A large batch of a backlog is left `unpublished`. The kernels release Python's lock, so they work on it
+        while the batch before is published and the one after is read."""
+        self._resume()
         told = commands.read() if commands else ([], self.processor.next_command)
         ends = {(chunk.topic, chunk.partition): chunk.end for chunk in chunks}
         offsets = [(*place, end) for place, end in sorted(ends.items())]
         messages = sum(chunk.messages for chunk in chunks)
         entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *told)
-        return entry, self._publish(entry, chunks)
+        batch = self._merge(entry, chunks)
+        if overlaps := watermark != FOREVER and sum(len(chunk.events) for chunk in chunks) >= _ROWS_TO_OVERLAP:
+            batch = batch._replace(results=self._thread.submit(batch.results).result)
+        self.publish()
+        self.unpublished = batch
+        if not overlaps:
+            self.publish()
 
-    def snapshot_is_due(self) -> bool:
+    def publish(self) -> None:
+        if batch := self.unpublished:
+            self._publish(batch)
+            self.unpublished, self._streams = None, batch.results().totals.streams
+            if self._observer:
+                self._observer.on_published(batch)
+
+    def store_if_due(self) -> None:
+        """Batches go on while it is written. It becomes current in a later call."""
+        if not self._storing and self._snapshot_is_due():
+            self._resume()
+            self._begin_snapshot(whole=False)
+        if self._storing and self._storing.done():
+            self._end_snapshot(final=False)
+
+    def store(self, final: bool = False, whole: bool = False) -> None:
+        if self._storing:
+            self._end_snapshot(final=False)
+        self._begin_snapshot(whole)
+        self._end_snapshot(final)
+
+    def _snapshot_is_due(self) -> bool:
         age, interval = time.monotonic() - self._stored_at, self._kafka.settings.state.snapshot_interval
         if age >= self._kafka.retention_seconds / 4:
             return True
         if interval is not None:
-            return age >= interval.total_seconds()
-        if self._work < _LEAST_WORK_SECONDS and age < _OLDEST_SECONDS:
+            return age >= max(interval.total_seconds(), _SECONDS_BETWEEN_LOOKS)
+        if (self._work < _LEAST_WORK_SECONDS and age < _OLDEST_SECONDS) or age < self._next_look:
             return False
-        cost = self._seconds_a_stream * len(self.processor.changed()[0])
+        self._next_look = age + _SECONDS_BETWEEN_LOOKS
+        cost = self._seconds_a_stream * (self._streams if self.unpublished else len(self.processor.changed()[0]))
         return self._work >= _WORK_TO_COST * cost or age >= max(_OLDEST_SECONDS, _AGE_TO_COST * cost)
 
-    def store(self, final: bool = False, whole: bool = False) -> None:
-        started, before = time.monotonic(), self.manifest
-        manifest = replace(
-            before, settings=self._settings.output_settings(), positions=self.positions, entry=self._entry
-        )
-        slots, gone = self.processor.changed()
-        if whole or len(slots) or gone or manifest.positions != before.positions:
-            manifest = self.snapshots.write(manifest, self.processor, self.merge, whole)
-            if streams := manifest.chain[-1].streams:
-                self._seconds_a_stream = (time.monotonic() - started) / streams
-        self._commit_manifest(replace(manifest, header=self.processor.header()), final)
-        self._work, self._stored_at = 0.0, time.monotonic()
+    def _begin_snapshot(self, whole: bool) -> None:
+        self.publish()
+        self._work, self._stored_at, self._next_look = 0.0, time.monotonic(), 0.0
+        settings, header = self._settings.output_settings(), self.processor.header()
+        manifest = replace(self._at_journal_end(), settings=settings, header=header, positions=self.positions)
+        manifest.entry, (slots, gone) = self._entry, self.processor.changed()
+        if whole or len(slots) or gone or manifest.positions != self.manifest.positions:
+            self._storing = self._snapshots.write(manifest, self.processor, self.merge, whole)
+        else:
+            self._storing = Future()
+            self._storing.set_result(manifest)
 
-    def _commit_manifest(self, manifest: Manifest, final: bool) -> None:
-        kafka, before = self._kafka, self.manifest
+    def _end_snapshot(self, final: bool) -> None:
+        assert self._storing
+        manifest, self._storing = self._storing.result(), None
+        seconds, written = time.monotonic() - self._stored_at, self._snapshots.bytes_written
+        if manifest.chain != self.manifest.chain and manifest.chain[-1].streams:
+            self._seconds_a_stream = seconds / manifest.chain[-1].streams
+        self._commit_manifest(replace(manifest, final=final))
+        if self._observer:
+            self._observer.on_snapshot(seconds, written - self._bytes_told)
+        self._bytes_told = written
+
+    def _resume(self) -> None:
+        """A manifest that is final says that no entry follows."""
+        if self.manifest.final:
+            self._commit_manifest(self._at_journal_end())
+
+    def _at_journal_end(self) -> Manifest:
+        kafka = self._kafka
         journal_id, offset = kafka.topics.layouts([kafka.journal])[kafka.journal].id, kafka.end(kafka.journal)
-        self.manifest = replace(manifest, final=final, journal_id=journal_id, journal_offset=offset)
+        return replace(self.manifest, final=False, journal_id=journal_id, journal_offset=offset)
+
+    def _commit_manifest(self, manifest: Manifest) -> None:
+        before, self.manifest = self.manifest, manifest
 
         def write() -> None:
-            self.snapshots.send_manifest(self.manifest)
+            self._snapshots.send_manifest(manifest)
             if manifest.side != before.side:
-                self.snapshots.send_deletion(before)
+                self._snapshots.send_deletion(before)
 
-        self._writer.commit(write)
+        self._writers.snapshots.commit(write)
 
     def _load(self, settings: Settings) -> None:
         self._settings = settings
@@ -135,7 +206,7 @@ class Worker:
             load(self._kafka, self.manifest, self.processor, self.merge)
         except DamagedState as error:
             unless_recovering(self._kafka.settings, str(error), "restore that topic")
-            self._commit_manifest(self.snapshots.write(self.manifest, self.processor, self.merge, whole=True), False)
+            self._commit_manifest(self._snapshots.write(self.manifest, self.processor, self.merge, whole=True).result())
         self.processor.mark_stored()
 
     def _redo(self, entries: list[Entry], published: int, gap: Offsets) -> None:
@@ -154,53 +225,55 @@ class Worker:
                     problem = "the last run did not stop cleanly, and compaction or retention has since removed input"
                     unless_recovering(self._kafka.settings, problem, "restore those records")
                     whole = False
+                batch = self._merge(entry, chunks)
                 if entry.number <= published:
-                    self._process(entry, chunks)
+                    batch.results()
                 else:
-                    self._publish(entry, chunks)
+                    self._publish(batch)
             if gap:
                 chunks = [*share(gap), *(Chunk(*place, NO_TIME, NO_TIME) for place in gap)]
                 self.commit(chunks, NO_TIME, None)
         if not whole:
             self.store()
 
-    def _publish(self, entry: Entry, chunks: Sequence[Chunk]) -> Results:
-        if self.manifest.final:
-            self._commit_manifest(self.manifest, final=False)
-        kafka, value, results = self._kafka, msgspec.json.encode(entry), cache(lambda: self._process(entry, chunks))
+    def _publish(self, batch: Batch) -> None:
+        kafka, entry = self._kafka, batch.entry
+        writer, value = self._writers[entry.number % 2], msgspec.json.encode(entry)
 
         def write() -> None:
-            self._writer.send(kafka.journal, None, value, 0)
-            results()  # while the entry is on its way
-            self._writer.flush()
-            self._output.send(results())
+            writer.send(kafka.journal, None, value, 0)
+            results = batch.results()  # while the entry is on its way
+            writer.flush()
+            self._output.send(writer, results)
 
         def is_committed() -> bool:
             found = read_entries(kafka, self.manifest.journal_offset, kafka.end(kafka.journal), committed=True)
             return any((other.worker, other.number) == (entry.worker, entry.number) for other in found)
 
-        self._writer.commit(write, is_committed)
-        return results()
+        writer.commit(write, is_committed)
 
-    def _process(self, entry: Entry, chunks: Sequence[Chunk]) -> Results:
-        started, rejects = time.monotonic(), []
+    def _merge(self, entry: Entry, chunks: Sequence[Chunk]) -> Batch:
         chunks = sorted(chunks, key=lambda chunk: (chunk.topic, chunk.partition))
         if filled := [chunk for chunk in chunks if len(chunk.events)]:
             events = Events.concat([chunk.events for chunk in filled])
             sources = objects(Source(chunk.topic, chunk.partition) for chunk in filled)
             self.merge.add(replace_fields(events, source=sources.repeat([len(chunk.events) for chunk in filled])))
-        for chunk in chunks:
-            rejects += chunk.rejects
-        self.processor.unreadable += len(rejects)
         partitions = sum(len(position.offsets) for position in self.positions.values())
         events, in_order = self.merge.release(entry.watermark, ROWS_HELD + _ROWS_HELD_A_PARTITION * partitions)
+        self.positions, self._entry = moved(self.positions, entry.offsets), entry.number
+        rejects = [reject for chunk in chunks for reject in chunk.rejects]
+        return Batch(entry, chunks, cache(partial(self._process, entry, events, in_order, rejects)))
+
+    def _process(self, entry: Entry, events: Events, in_order: bool, unreadable: list[Reject]) -> Results:
+        started = time.thread_time()
+        self.processor.unreadable += len(unreadable)
         with self.processor.inspector.lock:
             obeyed = [self.processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
             self.processor.next_command = entry.next_command
             results = self.processor.process(events, entry.clock, in_order)
         results.alerts[:0] = [alert for each in obeyed for alert in each.alerts]
         results.rejects[:0] = [reject for each in obeyed for reject in each.rejects]
-        results.rejects += rejects
-        self.positions, self._entry = moved(self.positions, entry.offsets), entry.number
-        self._work += time.monotonic() - started + _SECONDS_A_MESSAGE * (entry.messages + len(rejects) * 10)
+        results.rejects += unreadable
+        self._work += time.thread_time() - started
+        self._work += _SECONDS_A_MESSAGE * entry.messages + _SECONDS_A_REJECT * len(unreadable)
         return results

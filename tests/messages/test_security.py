@@ -71,14 +71,14 @@ def grant_documented_rights(pipeline):
     resources = {row: [(ResourceType.TOPIC, pipeline.topic(name)) for name in own] for row, own in names.items()}
     internal = [(ResourceType.TOPIC, f"{pipeline.name}.{role}") for role in ("journal", "control", "snapshots")]
     resources["Topics `NAME.journal`, `NAME.control`, `NAME.snapshots`"] = internal
-    resources["Transactional ids `NAME.0`, `NAME.1`, ..."] = [(ResourceType.TRANSACTIONAL_ID, f"{pipeline.name}.0")]
+    resources["Transactional ids that begin with `NAME.`"] = [(ResourceType.TRANSACTIONAL_ID, f"{pipeline.name}.")]
     resources["Group `NAME`"] = [(ResourceType.GROUP, pipeline.name)]
     for role in ("history", "commands"):
         resources[f"Topic `NAME.{role}`"] = [(ResourceType.TOPIC, f"{pipeline.name}.{role}")]
     bindings = [
         AclBinding(
             *resource,
-            ResourcePatternType.LITERAL,
+            ResourcePatternType.PREFIXED if resource[1].endswith(".") else ResourcePatternType.LITERAL,
             "User:driftband",
             "*",
             AclOperation[right.upper()],

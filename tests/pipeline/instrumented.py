@@ -16,13 +16,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from driftband.cli import main
-from driftband.dataflows import inbox, run, source, supervisor
+from driftband.dataflows import inbox, run, source, supervisor, worker
 from driftband.dataflows.kafka import reader
 from driftband.operators.processor import processor
 
 reader._MESSAGES_A_READ, source._READS_A_BATCH, inbox._BYTES_A_BATCH = 150, 1, 30_000
 source._BYTES_AHEAD = source._LEAST_BYTES_AHEAD = 200_000
-processor._STREAMS_A_PIECE = 2
+processor._STREAMS_A_PIECE, worker._ROWS_TO_OVERLAP = 2, 100
 supervisor._PROGRAM = [sys.executable, __file__]
 
 

@@ -21,13 +21,13 @@ OUTPUT = "dataflows.kafka.output:Output"
 # Each is a number of workers, and the call at which one of them dies.
 COMMIT_STEPS = [
     (2, f"{WRITER}._open before 1 0"),  # claimed, nobody fenced
-    (2, f"{WRITER}._open after 1 1"),  # fenced, nothing done
+    (2, f"{WRITER}._open after 3 1"),  # fenced, nothing done
     (2, f"{WORKER}._process before 5 1"),  # the entry on its way
     (2, f"{OUTPUT}.send before 4 0"),  # journalled, no output
     (2, f"{WRITER}.send_all after 9 1"),  # half the output sent
     (2, f"{OUTPUT}.send after 1 1"),  # while publishing what the last run owed
     (2, f"{WORKER}._process after 2 0"),  # while following the journal silently
-    (2, f"{WORKER}.commit after 4 0"),  # just committed
+    (2, f"{WORKER}._publish after 4 0"),  # just committed, with the next batch in hand
     (3, f"{WORKER}.recover after 1 0"),  # changing the number of workers: one old worker finished
     (3, f"{SNAPSHOTS}.write after 3 0"),  # some of the new ones dealt their streams
     (3, f"{SNAPSHOTS}.send_manifest after 2 0"),  # the change half written
@@ -35,10 +35,11 @@ COMMIT_STEPS = [
 ]
 SNAPSHOT_STEPS = [
     (2, f"{SNAPSHOTS}._place before 3 1"),  # some pieces committed, one not
-    (2, f"{SNAPSHOTS}.write after 1 1"),  # all written, and not current
+    (2, f"{SNAPSHOTS}.write after 1 1"),  # copied, and on its way
+    (2, f"{WORKER}._end_snapshot before 1 1"),  # all written, later batches published, and not current
     (2, f"{SNAPSHOTS}.send_manifest after 2 1"),  # its manifest not committed
     (2, f"{SNAPSHOTS}.send_deletion after 1 0"),  # nor the deletion of the one before
-    (2, f"{WORKER}.store after 1 0"),  # just made current
+    (2, f"{WORKER}._end_snapshot after 1 0"),  # just made current
     (1, f"{SNAPSHOTS}._place before 5 0"),
 ]
 

@@ -47,7 +47,7 @@ _PRODUCER_TUNING = {
     "linger.ms": 0.5,
     "queue.buffering.max.messages": 300_000,
     "queue.buffering.max.kbytes": 128 * 1024,
-    "retry.backoff.ms": 2,  # a transaction often begins before the broker has finished with the last
+    "retry.backoff.ms": 2,  # a new leader, or a coordinator that was busy, is soon ready
 }
 _EVENT_HUBS = ".servicebus."  # in the name of an Azure Event Hubs broker, which refuses lz4
 _PRODUCER_RULES = {
@@ -130,7 +130,7 @@ class Clients:
         shared = {"bootstrap.servers": self._kafka.brokers, "client.id": self._group, "reconnect.backoff.max.ms": 2000}
         config = shared | quiet | tuning | self._kafka.client | rules | {"error_cb": self._on_error}
         if "transactional.id" in self._kafka.client:
-            raise UserError("remove transactional.id from kafka.client: each worker has its own, made from `name`")
+            raise UserError("remove transactional.id from kafka.client: the workers have their own, made from `name`")
         if self._kafka.oauth_callback:
             try:
                 config["oauth_cb"] = pkgutil.resolve_name(self._kafka.oauth_callback)

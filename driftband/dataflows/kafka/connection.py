@@ -15,7 +15,8 @@ from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_USUAL_MESSAGE_BYTES, _LEAST_MESSAGE_BYTES = 1_000_000, 4_096
+_USUAL_MESSAGE_BYTES, LEAST_MESSAGE_BYTES = 1_000_000, 4_096
+_OVERHEAD_BYTES = 1_500  # of a batch's header, a record's, and a key of 256 characters
 _SNAPSHOT_PARTITIONS = 8
 # Short segments let Kafka remove old records sooner. Some services refuse to have them set.
 _JOURNAL = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": str(2**30)}
@@ -43,12 +44,16 @@ class Connection:
         self._check(configs)
         largest = min(int(settings.kafka.client.get("message.max.bytes", _USUAL_MESSAGE_BYTES)), _USUAL_MESSAGE_BYTES)
         self.max_bytes = {t: min(int(configs[t].get("max.message.bytes", largest)), largest) for t in written}
-        for topic in (topic for topic in written if self.max_bytes[topic] < _LEAST_MESSAGE_BYTES):
-            raise UserError(f"raise max.message.bytes of the topic {topic!r} to {_LEAST_MESSAGE_BYTES} or more")
+        for topic in (topic for topic in written if self.max_bytes[topic] < LEAST_MESSAGE_BYTES):
+            raise UserError(f"raise max.message.bytes of the topic {topic!r} to {LEAST_MESSAGE_BYTES} or more")
         # A restart needs the journal and the input since the last snapshot.
         needed = [configs[topic] for topic in (self.journal, *settings.input_sides())]
         ages = [int(config.get("retention.ms", -1)) for config in needed]
         self.retention_seconds = min((age / 1e3 for age in ages if age >= 0), default=float("inf"))
+
+    def room(self, topic: str) -> int:
+        """The largest value that it takes."""
+        return self.max_bytes[topic] - _OVERHEAD_BYTES
 
     def end(self, topic: str, partition: int = 0, committed: bool = False) -> int:
         """Of an internal topic. What is `committed` ends at the first open transaction."""

@@ -2,34 +2,32 @@
 
 from functools import partial
 
-from driftband.dataflows.kafka.retry import Retry
+from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.writer import Writer
 from driftband.formats.encoding import Encoder
 from driftband.schemas.batches import Results, Totals
 from driftband.schemas.notices import Reject
-from driftband.schemas.settings import Settings
 
 _BYTES_A_CHARACTER = 6  # at most, once escaped
 _QUOTED_EVENT = 256  # bytes
 
 
 class Output:
-    def __init__(self, settings: Settings, writer: Writer, retry: Retry) -> None:
-        self._settings, self._writer, self._retry, self._topics = settings, writer, retry, settings.topics.outputs
-        self._room = 0
+    def __init__(self, kafka: Connection) -> None:
+        self._kafka, self._topics, self._room = kafka, kafka.settings.topics.outputs, 0
 
-    def send(self, results: Results) -> None:
-        room = min(self._writer.room(self._topics[role]) for role in ("intervals", "outcomes"))
+    def send(self, writer: Writer, results: Results) -> None:
+        room = min(self._kafka.room(self._topics[role]) for role in ("intervals", "outcomes"))
         if room != self._room:
-            self._room, self._encoder = room, Encoder(self._settings, room)
-        if too_large := self._send(results):
-            self._send(Results(Totals(), rejects=too_large))
+            self._room, self._encoder = room, Encoder(self._kafka.settings, room)
+        if too_large := self._send(writer, results):
+            self._send(writer, Results(Totals(), rejects=too_large))
 
-    def _send(self, results: Results) -> list[Reject]:
+    def _send(self, writer: Writer, results: Results) -> list[Reject]:
         """Returns a reject for each event that does not fit."""
         too_large = []
-        for role, keys, values in self._retry.with_registry(partial(self._encoder.encode, results)):
-            topic, room = self._topics[role], self._writer.room(self._topics[role])
+        for role, keys, values in self._kafka.retry.with_registry(partial(self._encoder.encode, results)):
+            topic, room = self._topics[role], self._kafka.room(self._topics[role])
             if role == "rejects":  # a compacted topic refuses a message with no key
                 keys = [r.stream or f"{r.topic}/{r.partition}/{r.offset}" for r in results.rejects]
             if max(map(len, values)) > room:
@@ -41,7 +39,7 @@ class Output:
                         results.rejects[row] if role == "rejects" else Reject(reason=reason, stream=key, record=quoted)
                     )
                     too_large.append(_shortened(reject, room))
-            self._writer.send_all(topic, keys, values)
+            writer.send_all(topic, keys, values)
         return too_large
 
 

@@ -7,7 +7,8 @@ snapshot that is cut short harms nothing current. It becomes current when its ma
 
 import itertools
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import msgspec
@@ -22,26 +23,41 @@ from driftband.operators.processor.processor import Stored
 
 _LONGEST_CHAIN, _BYTES_A_LINK = 500, 200  # its manifest lists each snapshot, and must fit in a message
 _CHANGED_SHARE = 0.5  # of the streams, beyond which a chain is dearer to read than a new one is to write
+_PIECES_IN_HAND = 4  # copied and not yet sent
 
 
 class Snapshots:
     def __init__(self, kafka: Connection, writer: Writer, worker: int, workers: int) -> None:
         self._kafka, self._writer, self._key = kafka, writer, manifest_key(workers, worker)
         self._partition = worker % kafka.topics.layouts([kafka.snapshots])[kafka.snapshots].partitions
+        self._thread = ThreadPoolExecutor(1, "snapshots")
         self.bytes_written = 0
 
-    def write(self, manifest: Manifest, processor: StreamProcessor, merge: Merge, whole: bool = False) -> Manifest:
-        """Returns the manifest with which to commit it."""
+    def write(
+        self, manifest: Manifest, processor: StreamProcessor, merge: Merge, whole: bool = False
+    ) -> Future[Manifest]:
+        """Returns once the streams are copied. The writer is busy until the manifest to commit them with is there."""
         (slots, gone), chain, side, held = processor.changed(), manifest.chain, manifest.side, merge.held()
         changed = len(slots) + sum(snapshot.streams for snapshot in chain[1:])
-        longest = min(_LONGEST_CHAIN, self._writer.room(self._kafka.control) // _BYTES_A_LINK)
+        longest = min(_LONGEST_CHAIN, self._kafka.room(self._kafka.control) // _BYTES_A_LINK)
         if whole or not 0 < len(chain) < longest or changed > _CHANGED_SHARE * processor.totals().streams:
             slots, gone, chain, side = processor.slots(), [], [], 1 - side
-        pieces = itertools.chain([{"gone": gone, "held": as_stored(held)}], processor.snapshot(slots))
-        snapshot = self._write(pieces, side, _length(chain), chain[0].partition if chain else self._partition)
+        kafka, partition = self._kafka, chain[0].partition if chain else self._partition
+        start = kafka.end(kafka.snapshots, partition, committed=True)
+        snapshot, sent = Snapshot(uuid.uuid4().hex, partition, start, start, 0, len(slots)), list[Future[int]]()
+        for piece in itertools.chain([{"gone": gone, "held": as_stored(held)}], processor.snapshot(slots)):
+            if len(sent) >= _PIECES_IN_HAND:
+                sent[-_PIECES_IN_HAND].result()
+            first = sent[-1].result if sent else partial(_length, chain)
+            sent.append(self._thread.submit(self._send, snapshot, side, first, encode(piece)))
         processor.mark_stored()
-        chain = [*chain, snapshot._replace(streams=len(slots))]
-        return msgspec.structs.replace(manifest, header=processor.header(), chain=chain, side=side)
+        manifest = msgspec.structs.replace(manifest, header=processor.header(), side=side)
+
+        def finish() -> Manifest:
+            messages, end = sent[-1].result() - _length(chain), kafka.end(kafka.snapshots, partition)
+            return msgspec.structs.replace(manifest, chain=[*chain, snapshot._replace(end=end, messages=messages)])
+
+        return self._thread.submit(finish)
 
     def send_manifest(self, manifest: Manifest) -> None:
         self._writer.send(self._kafka.control, self._key, msgspec.json.encode(manifest), 0)
@@ -55,24 +71,24 @@ class Snapshots:
     def _place(self, side: int, place: int) -> str:
         return f"{self._key}.{side}.{place}"
 
-    def _write(self, pieces: Iterable[Stored], side: int, first: int, partition: int) -> Snapshot:
-        """A transaction for each piece keeps each short, and the producer's queue small."""
-        kafka, name, topic, place = self._kafka, uuid.uuid4().hex, self._kafka.snapshots, first
-        start = kafka.end(topic, partition, committed=True)
+    def _send(self, snapshot: Snapshot, side: int, after: Callable[[], int], piece: bytes) -> int:
+        """Puts it `after` so many messages of the chain, and returns how many there are then.
 
-        def send(data: bytes, first: int) -> None:
-            nonlocal place
-            starts = range(0, len(data), self._writer.room(topic))
-            for place, at in enumerate(starts, first):
-                headers = {"snapshot": name, "at": f"{place - first} {len(starts)}"}
-                value = data[at : at + starts.step]
-                self._writer.send(topic, self._place(side, place), value, partition, headers=headers)
-            place += 1
+        A transaction for each piece keeps each short, and the producer's queue small.
+        """
+        topic, first, count = self._kafka.snapshots, after(), 0
 
-        for data in map(encode, pieces):
-            self._writer.commit(partial(send, data, place))
-            self.bytes_written += len(data)
-        return Snapshot(name, partition, start, kafka.end(topic, partition), place - first, 0)
+        def write() -> None:
+            nonlocal count
+            starts = range(0, len(piece), self._kafka.room(topic))
+            count = len(starts)
+            for part, at in enumerate(starts):
+                key, headers = self._place(side, first + part), {"snapshot": snapshot.id, "at": f"{part} {count}"}
+                self._writer.send(topic, key, piece[at : at + starts.step], snapshot.partition, headers=headers)
+
+        self._writer.commit(write)
+        self.bytes_written += len(piece)
+        return first + count
 
 
 def _length(chain: list[Snapshot]) -> int:

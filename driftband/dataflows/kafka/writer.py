@@ -1,24 +1,24 @@
-"""One worker's transactional producer. All that it writes is fenced, and committed or else written again."""
+"""A worker's transactional producers. All that they write is fenced, and committed or else written again."""
 
 import contextlib
 import logging
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import repeat
 from operator import length_hint
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from driftband.dataflows.kafka.connection import Connection
+from driftband.dataflows.kafka.connection import LEAST_MESSAGE_BYTES, Connection
 from driftband.dataflows.kafka.control import Claim, check_claim
 from driftband.errors import DriftbandError, UserError
 
 log = logging.getLogger(__name__)
 
-_OVERHEAD_BYTES = 1_500  # of a batch's header, a record's, and a key of 256 characters
-_LEAST_BYTES = 4_096
 _DRAIN_NAP = 0.0002  # seconds
 _DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -42,15 +42,11 @@ _COORDINATOR = (
 
 
 class Writer:
-    def __init__(self, kafka: Connection, claim: Claim, worker: int) -> None:
-        """Fences whoever had this worker's transactional id."""
-        self._kafka, self._claim, self._id = kafka, claim, f"{kafka.settings.name}.{worker}"
+    def __init__(self, kafka: Connection, claim: Claim, transactional_id: str) -> None:
+        """Fences whoever had that id."""
+        self._kafka, self._claim, self._id = kafka, claim, transactional_id
         self._refused: tuple[str, KafkaError] | None = None  # the first message that was, in this transaction
         self._open()
-
-    def room(self, topic: str) -> int:
-        """The largest value that it takes."""
-        return self._kafka.max_bytes[topic] - _OVERHEAD_BYTES
 
     def commit(self, write: Callable[[], None], is_committed: Callable[[], bool] = lambda: False) -> None:
         """Run `write` in a transaction. After a failure whose outcome is unknown, `is_committed` has to tell."""
@@ -149,7 +145,7 @@ class Writer:
         code, limits = error.code(), self._kafka.max_bytes
         if code in _DENIED:
             raise UserError(f"cannot write to {place}: {error.str()}; grant the rights listed in docs/security.md")
-        if code in _TOO_LARGE and limits.get(place, 0) >= 2 * _LEAST_BYTES:
+        if code in _TOO_LARGE and limits.get(place, 0) >= 2 * LEAST_MESSAGE_BYTES:
             limits[place] //= 2  # its limit could not be read, or has been lowered
         elif code in _CODEC_REFUSED:
             raise UserError(f'cannot write to {place}: {error.str()}; try kafka.client.compression.type = "none"')
@@ -163,3 +159,18 @@ class Writer:
     def _on_report(self, error: KafkaError | None, message: Message) -> None:
         if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
             self._refused = self._refused or (str(message.topic()), error)
+
+
+class Writers(NamedTuple):
+    """Batches take turns between two. A broker refuses an id's next transaction until it has finished with the last,
+    and the client then waits for 20 ms, whatever its settings."""
+
+    even: Writer
+    odd: Writer
+    snapshots: Writer  # used beside the other two, on another thread
+
+    @classmethod
+    def open(cls, kafka: Connection, claim: Claim, worker: int) -> Self:
+        ids = [f"{kafka.settings.name}.{worker}.{role}" for role in cls._fields]
+        with ThreadPoolExecutor() as threads:
+            return cls(*threads.map(partial(Writer, kafka, claim), ids))
