@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
+import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
@@ -21,6 +23,7 @@ from bench.traffic import Shape, pairs
 
 DRIFTBAND = [sys.executable, "-m", "driftband"]
 ROLES = ("predictions", "labels", "intervals", "outcomes", "alerts", "rejects")
+ON_JVM = {"OnFlink": "Flink", "OnKafkaStreams": "Kafka Streams"}
 
 
 class Cost(NamedTuple):
@@ -52,11 +55,26 @@ def measure(command, memory=None):
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak)
 
 
-def rival(name, pipeline, size):
+def rival(name, pipeline, size, commit_ms=1_000):
+    """The command of one in `bench/rivals`. Those on the JVM run until they are killed."""
+    if name in ON_JVM:
+        return _on_jvm(name, pipeline, commit_ms)
     python = [sys.executable]
     if name == "quix":  # it pins older libraries, so it gets an environment of its own
         python = ["uv", "run", "--quiet", "--isolated", "--no-project", "--with", "quixstreams", "python"]
     return [*python, "-m", f"bench.rivals.{name}", pipeline.brokers, pipeline.name, str(size)]
+
+
+def _on_jvm(main, pipeline, commit_ms):
+    sources, folder = Path(__file__).parent / "rivals/jvm", pipeline.folder
+    fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}/jars"]
+    subprocess.run(["mvn", "-B", "-q", "-f", sources / "pom.xml", "-P", main, *fetch], check=True, capture_output=True)
+    classes = ["-cp", f"{folder}/jars/*:{folder}"]
+    subprocess.run(
+        ["javac", "-nowarn", *classes, "-d", folder, sources / "Job.java", sources / f"{main}.java"], check=True
+    )
+    java = ["java", "-Xms3g", "-Xmx3g", "-XX:+UseParallelGC", *classes]
+    return [*java, main, pipeline.brokers, pipeline.name, str(folder), str(commit_ms)]
 
 
 class Pipeline(contextlib.AbstractContextManager):
@@ -125,20 +143,25 @@ class Pipeline(contextlib.AbstractContextManager):
         self._folder.cleanup()
 
 
-def cpu_seconds(pid):
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
-
-
 @contextlib.contextmanager
-def serving(command):
-    """A process that has said it is running."""
+def running(command):
+    """Yields the process, and a function that tells whether it is still there and fails if it has failed."""
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(command, stderr=log)
+        process = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+        def alive():
+            assert not process.poll(), Path(log.name).read_text()[-2_000:]
+            return process.returncode is None
+
         try:
-            while b"running" not in (text := Path(log.name).read_bytes()):
-                assert process.poll() is None, text
-                time.sleep(0.05)
-            yield process
+            yield process, alive
         finally:
-            process.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def wait_for_intervals(pipeline, alive, count):
+    while pipeline.written("intervals") < count:
+        assert alive()
+        time.sleep(0.05)

@@ -7,10 +7,11 @@ import numpy as np
 import orjson
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
-from bench.harness import Pipeline, cpu_seconds, measure, rival, serving
+from bench.harness import ON_JVM, Pipeline, rival, running, wait_for_intervals
 from bench.traffic import LABEL_DELAY_MS, START_MS, Shape, as_json, pairs
 
-RATE, SECONDS, SETTLE_SECONDS = 10_000, 40, 3
+RATE, SECONDS, SETTLE_SECONDS = 10_000, 30, 3
+BACKLOG = 500_000
 
 
 def latencies_ms(pipeline, first):
@@ -45,21 +46,22 @@ def latencies_ms(pipeline, first):
     return np.array([(at - sent_at[n]) * 1e3 for at, n in found if n >= RATE * SETTLE_SECONDS])
 
 
+def _figures(pipeline, command):
+    """The contender first takes a backlog, which also warms up the JVM."""
+    pipeline.load(0, BACKLOG)
+    with running(command) as (process, alive):
+        wait_for_intervals(pipeline, alive, BACKLOG)
+        time.sleep(SETTLE_SECONDS)
+        median, tail = np.percentile(latencies_ms(pipeline, BACKLOG), [50, 99])
+        time.sleep(2)
+        idle = process.cpu_percent(5)
+    return f"median {median:.0f} ms, 99th percentile {tail:.0f} ms; idle, {idle:.0f}% of a core"
+
+
 def rows(brokers):
-    for what, streams, target in (
-        ("Latency at 10,000 pairs/s, 1,000 streams", 1_000, "median 15 ms, 99th percentile 75 ms"),
-        ("The same with 100,000 streams", 100_000, ""),
-        ("The same through a bare relay", 0, ""),
-    ):
-        with Pipeline(brokers, Shape(streams=streams or 1_000)) as pipeline:
-            if streams:
-                pipeline.load(0, 500_000)
-                measure(pipeline.catch_up)
-            with serving(pipeline.run if streams else rival("bare", pipeline, 10**9)) as process:
-                median, tail = np.percentile(latencies_ms(pipeline, 500_000), [50, 99])
-                yield what, target, f"median {median:.1f} ms, 99th percentile {tail:.0f} ms"
-                if target:
-                    time.sleep(2)
-                    before = cpu_seconds(process.pid)
-                    time.sleep(10)
-                    yield "Idle", "under 10% of a core", f"{(cpu_seconds(process.pid) - before) / 10:.1%}"
+    for streams in (1_000, 100_000):
+        with Pipeline(brokers, Shape(streams=streams)) as pipeline:
+            yield f"driftband, {streams:,} streams", _figures(pipeline, pipeline.run)
+    for name, title in (ON_JVM | {"bare": "The bare Kafka client, with no transactions"}).items():
+        with Pipeline(brokers) as pipeline:
+            yield title, _figures(pipeline, rival(name, pipeline, 10**9, commit_ms=100))

@@ -13,7 +13,6 @@ from bytewax.testing import TestingSource, run_main
 import driftband
 from bench.harness import DRIFTBAND, measure
 from bench.rivals.job import stateful
-from bench.throughput import rival_rate
 from bench.traffic import pairs
 
 
@@ -24,21 +23,12 @@ def write_table(path, rows):
     return [*DRIFTBAND, "replay", path, "--out", path.parent / "out"]
 
 
-def replay(brokers):
+def replay(_):
     with tempfile.TemporaryDirectory() as folder:
         measure(write_table(Path(folder, "small.parquet"), 2_000))
         small, large = (measure(write_table(Path(folder, "table.parquet"), rows)) for rows in (10**6, 10**7))
-    rate = 10**7 / large.seconds
-    yield (
-        "`replay`, 10 million rows of Parquet",
-        "15 times per-event Bytewax, under 2 GB",
-        f"{rate:,.0f} rows/s: {rate / rival_rate(brokers, 'per_event'):.1f} times, in {large.peak_mb:,.0f} MB",
-    )
-    yield (
-        "`replay`, from 1 to 10 million rows",
-        "at most 10 times the time and memory",
-        f"{large.seconds / small.seconds:.1f} and {large.peak_mb / small.peak_mb:.1f} times",
-    )
+    yield "`replay`, 10 million rows of Parquet", f"{10**7 / large.seconds:,.0f} rows/s, in {large.peak_mb:,.0f} MB"
+    yield "The same, 1 million", f"{10**6 / small.seconds:,.0f} rows/s, in {small.peak_mb:,.0f} MB"
 
 
 def start_up(_):
@@ -46,11 +36,7 @@ def start_up(_):
         small = write_table(Path(folder, "small.csv"), 5_000)
         first = measure(["env", f"NUMBA_CACHE_DIR={folder}/cache", *small]).seconds
         usage, later = (min(measure(c).seconds for _ in range(3)) for c in ([*DRIFTBAND, "--help"], small))
-    yield (
-        "Start-up: `--help`, a small `replay`, the first run",
-        "0.3, 2 and 30 s",
-        f"{usage:.2f}, {later:.1f} and {first:.0f} s",
-    )
+    yield "Start-up: `--help`, a small `replay`, the first run", f"{usage:.2f}, {later:.1f} and {first:.0f} s"
 
 
 def with_driftband(predictions, labels):

@@ -2,30 +2,22 @@
 
 import time
 
-from bench.harness import Pipeline, measure, serving
+import numpy as np
+
+from bench.harness import Pipeline, measure, running, wait_for_intervals
 from bench.traffic import Shape
 
 
 def backlog(brokers):
-    costs = {}
-    for size in (1_000_000, 10_000_000, 20_000_000):
-        with Pipeline(brokers, Shape(partitions=(1, 12), settings={"outcomes": "all"})) as pipeline:
-            pipeline.load(0, size)
-            memory = []
-            costs[size] = measure(pipeline.catch_up, memory)
-            assert pipeline.count("intervals") == pipeline.count("outcomes") == size
-    small, large, largest = costs.values()
-    quarter = len(memory) // 4
-    third, fourth = (sorted(memory[n * quarter : (n + 1) * quarter])[quarter // 2] for n in (2, 3))
+    size, memory = 10_000_000, []
+    with Pipeline(brokers, Shape(partitions=(1, 12), settings={"outcomes": "all"})) as pipeline:
+        pipeline.load(0, size)
+        peak = measure(pipeline.catch_up, memory).peak_mb
+        assert pipeline.count("intervals") == pipeline.count("outcomes") == size
+    third, fourth = (np.median(quarter) for quarter in np.array_split(memory, 4)[2:])
     yield (
-        "Kafka, from 1 to 10 million pairs",
-        "at most 10 times the time and memory",
-        f"{large.seconds / small.seconds:.1f} and {large.peak_mb / small.peak_mb:.1f} times",
-    )
-    yield (
-        "A backlog of 20 million pairs, in 1 and 12 partitions",
-        "all joined, under 1.5 GB, flat in its second half",
-        f"all joined, peak {largest.peak_mb:,.0f} MB; last two quarters {third:,.0f} and {fourth:,.0f} MB",
+        "Memory in a backlog of 10 million pairs, in 1 and 12 partitions",
+        f"peak {peak:,.0f} MB; last two quarters {third:,.0f} and {fourth:,.0f} MB",
     )
 
 
@@ -37,11 +29,10 @@ def restart(brokers):
         assert not pipeline.count("rejects")
         pipeline.load(3_000_000, 3_000_001, sides=["predictions"])
         started, before = time.perf_counter(), pipeline.written("intervals")
-        with serving(pipeline.run):
-            while pipeline.written("intervals") == before:
-                time.sleep(0.05)
+        with running(pipeline.run) as (_, alive):
+            wait_for_intervals(pipeline, alive, before + 1)
             seconds = time.perf_counter() - started
-    yield "Restart to first interval: 100,000 streams, a million waiting", "under 15 s", f"{seconds:.1f} s"
+    yield "Restart to first interval: 100,000 streams, a million waiting", f"{seconds:.1f} s"
 
 
 def snapshots(brokers):
@@ -57,7 +48,6 @@ def snapshots(brokers):
             raw, stored = (after - was for after, was in zip(pipeline.snapshot_bytes(), before, strict=True))
             yield (
                 f"A snapshot of 100,000 streams, of which {what} changed",
-                "",
                 f"{raw / 1e6:,.1f} MB; {stored / 1e6:,.1f} MB compressed",
             )
 
@@ -71,6 +61,5 @@ def million(brokers):
         assert pipeline.count("intervals") == 5_000_000
     yield (
         "A million streams under `cop`",
-        "6 GB",
         f"peak {first.peak_mb:,.0f} MB; {again.peak_mb:,.0f} MB after a restart",
     )

@@ -57,6 +57,14 @@ def irregular(frame, is_label):
     return as_json(frame.with_columns(tags=pl.int_ranges(pl.col("ts") // 3 % 9)), is_label)
 
 
+def partly_bad(frame, is_label):
+    """One in a hundred is cut short."""
+    keys, values = as_json(frame, is_label)
+    for row in np.flatnonzero(np.random.default_rng(is_label).random(len(values)) < 0.01).tolist():
+        values[row] = values[row][:-10]
+    return keys, values
+
+
 def without_ids(frame, is_label):
     return as_json(frame.drop("id"), is_label)
 

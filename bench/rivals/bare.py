@@ -13,7 +13,6 @@ producer = Producer(
 predictions, labels, intervals = (f"{name}.{role}" for role in ("predictions", "labels", "intervals"))
 found = {topic: producer.list_topics(topic, timeout=10).topics[topic] for topic in (predictions, labels, intervals)}
 consumer.assign([TopicPartition(t, n, OFFSET_BEGINNING) for t in (predictions, labels) for n in found[t].partitions])
-print("running", file=sys.stderr, flush=True)
 unread = 2 * int(pairs)
 while unread:
     messages = consumer.consume(10_000, 0) or consumer.consume(1, 0.1)

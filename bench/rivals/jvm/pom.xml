@@ -1,0 +1,20 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>driftband</groupId><artifactId>jvm-rivals</artifactId><version>1</version>
+  <profiles>
+    <profile>
+      <id>OnKafkaStreams</id>
+      <dependencies>
+        <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-streams</artifactId><version>4.1.1</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>OnFlink</id>
+      <dependencies>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-clients</artifactId><version>2.0.1</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-base</artifactId><version>2.0.1</version></dependency>
+        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-kafka</artifactId><version>4.0.1-2.0</version></dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
