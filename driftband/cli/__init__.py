@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments` and `execute`, imported when chosen."""
 
 import argparse
+import gc
 import importlib
 import io
 import sys
@@ -21,10 +22,20 @@ COMMANDS = {
     "schema": "print the schema of an event or of the settings",
 }
 _MODULES = dict.fromkeys(("silence", "ack", "reset"), "commands")
+# Imports, numba's compiler and every batch allocate many objects, which by default the collector would keep rescanning.
+_GC_THRESHOLDS = (500_000, 20, 20)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*_GC_THRESHOLDS)
+    try:
+        return _execute(list(sys.argv[1:] if argv is None else argv))
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _execute(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="driftband", description="Online conformal prediction intervals and coverage alerts."
     )

@@ -49,14 +49,10 @@ class Inbox:
     def take(self, predictions_first: bool, everything: bool = False) -> list[Chunk]:
         """With `everything`, no partition is waited for."""
         times = {queue: queue.time() for queue in self._queues.values() if queue.open}
+        may_overtake = [q for q in times if everything or (predictions_first and q.has_predictions)]
         taken, size = [], 0
         while times and size < self._most:
-            ready = (
-                [q for q in times if q.chunks and (everything or q.has_predictions)]
-                if predictions_first or everything
-                else []
-            )
-            queue = min(ready or times, key=times.__getitem__)
+            queue = min([q for q in may_overtake if q.chunks] or times, key=times.__getitem__)
             if not queue.chunks:
                 break
             queue.last = queue.chunks.popleft()

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import faulthandler
-import gc
 import os
 import socket
 import threading
@@ -33,8 +32,6 @@ from driftband.schemas.settings import Settings
 
 # Bytewax stops all input at the end of an epoch, for a recovery store that is not used here.
 _EPOCH = timedelta(days=36_500)
-# A batch allocates many short-lived objects with no cycles; by default the collector would rescan them all.
-_GC_THRESHOLDS = (500_000, 20, 20)
 _SECONDS_TO_FAIL = 10  # for the other processes to hear of a failure; one that is frozen never does
 _INCIDENTS = "incidents"
 
@@ -107,13 +104,10 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
     peers = {"process_id": cluster.process, "addresses": list(cluster.addresses)} if len(cluster.hosts) > 1 else {}
 
     def engine() -> None:
-        thresholds = gc.get_threshold()
-        gc.set_threshold(*_GC_THRESHOLDS)
         try:
             cli_main(flow, epoch_interval=_EPOCH, **peers)
         except BaseException as panic:
             panics.append(panic)
-        gc.set_threshold(*thresholds)
 
     (thread := threading.Thread(target=engine, name="dataflow", daemon=True)).start()
     wall = time.time()

@@ -118,11 +118,13 @@ class TopicReader:
             )
             self._emptied = len(self._unread) < _MESSAGES_A_READ
         messages = self._unread
-        if sum(map(len, messages)) > _BYTES_A_READ:
-            messages = messages[: 1 + np.fromiter(map(len, messages), int).cumsum().searchsorted(_BYTES_A_READ)]
+        if (size := sum(map(len, messages))) > _BYTES_A_READ:
+            sizes = np.fromiter(map(len, messages), int).cumsum()
+            messages = messages[: 1 + sizes.searchsorted(_BYTES_A_READ)]
+            size = int(sizes[len(messages) - 1])
         notices = list(filter(Message.error, messages))
         records = list(filterfalse(Message.error, messages)) if notices else messages
-        chunks = self._chunks(records) if records else []
+        chunks = self._chunks(records, size / len(records)) if records else []
         self._unread = self._unread[len(messages) :]
         # The client repeats an error until it is dealt with.
         distinct = {(m.partition(), m.offset(), m.error().code()): m for m in notices}  # type: ignore[union-attr]
@@ -175,7 +177,7 @@ class TopicReader:
         reject = Reject(reason=_UNREADABLE, topic=partition.topic, partition=partition.number, offset=offset)
         return [replace(partition.chunk(), messages=1, size=_REJECT_BYTES, rejects=[reject])]
 
-    def _chunks(self, messages: list[Message]) -> list[Chunk]:
+    def _chunks(self, messages: list[Message], mean_bytes: float) -> list[Chunk]:
         count = len(messages)
         numbers = np.fromiter(map(Message.partition, messages), np.int32, count)
         if np.count_nonzero(numbers[1:] != numbers[:-1]) >= len(self.partitions):  # live, the runs are short
@@ -189,7 +191,6 @@ class TopicReader:
         events, rejects = self._decoder.decode(values, lambda: list(map(Message.key, messages)), timestamps)
         origin, events.position = events.position, offsets[events.position]
         refused, chunks = np.array([index for index, _ in rejects], int), []
-        text_bytes = sum(map(len, messages)) / count
         for first, last in pairwise([0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), count]):
             partition = self.partitions[int(numbers[first])]
             for start, stop in pairwise(self._edges(partition, offsets, first, last)):
@@ -199,7 +200,7 @@ class TopicReader:
                     reject.topic, reject.partition, reject.offset = chunk.topic, chunk.partition, int(offsets[index])
                     chunk.rejects.append(reject)
                 chunk.messages = stop - start
-                chunk.size = int(text_bytes * chunk.messages) + _ROW_BYTES * len(chunk.events)
+                chunk.size = int(mean_bytes * chunk.messages) + _ROW_BYTES * len(chunk.events)
                 chunk.size += _REJECT_BYTES * len(chunk.rejects)
                 chunks.append(chunk)
             if partition.end is not None and offsets[last - 1] >= partition.end:

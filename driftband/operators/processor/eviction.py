@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from driftband.schemas.batches import Clock
 
-_ROWS_BETWEEN_SWEEPS = 16_384
+_ROWS_BETWEEN_SWEEPS = 65_536  # the kernels are fastest on long runs
 _STREAMS_A_ROW = 4  # a sweep looks at every stream, so a larger fleet is swept less often
 _SECONDS_BETWEEN_SWEEPS = 60
 

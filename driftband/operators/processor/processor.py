@@ -298,16 +298,16 @@ class StreamProcessor:
         if self._forecasts:
             events, streams = self._forecasts.expand(events, streams)
             shape = np.zeros(len(events), np.int8) if self._forecasts.for_all else self._series.shapes(events).clip(0)
-        series, standings = self._series.find(events, streams, shape), np.zeros(len(events), np.int8)
+        series, flags = self._series.find(events, streams, shape), np.zeros(len(events), np.int8)
         for matches in self._join.match(events, streams, *self._series.traits(series)):
             self._waiting.keep(matches, events, series, self._join.tickets.size)
             rows = matches.rows
             # A label sent twice is one reading.
             is_reading = events.is_label[rows] & (matches.verdict >= 0)
             columns = streams[rows], events.ts[rows], events.value[rows], is_reading
-            alerts, standings[rows] = self._readings.observe(*columns, self._streams.names.__getitem__)
+            alerts, flags[rows] = self._readings.observe(*columns, self._streams.names.__getitem__)
             results.alerts += alerts
-            self._dispatcher.calibrate(matches, events, standings, results)
+            self._dispatcher.calibrate(matches, events, flags, results)
             self._watch_labels(self._arrivals(matches, events, streams, in_order, results), clock, results)
             results.rejects += self._waiting.report(matches.drops, self._streams.names)
 
