@@ -125,10 +125,12 @@ def _fit(kafka: Connection, positions: Positions) -> Positions:
 def _settle(
     kafka: Connection, writers: Writers, number: int, recoveries: list[Recovery], reached: Positions
 ) -> Manifest:
-    """The manifest of a worker that has published all it owes, as far as `reached`."""
-    if (recovery := recoveries[number]).entries or recovery.manifest.positions != reached:
+    """The manifest of a worker that has published all it owes, as far as `reached` and the last command obeyed."""
+    recovery, next_command = recoveries[number], max(other.next_command for other in recoveries)
+    if recovery.entries or recovery.manifest.positions != reached or recovery.next_command < next_command:
         worker = Worker(kafka, writers, number, len(recoveries))
         worker.recover(recovery, reached, None)
+        worker.obey_up_to(next_command)
         worker.store(final=True)
         return worker.manifest
     return replace(recovery.manifest, final=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from driftband.dataflows.kafka.commands import CommandReader
+from driftband.dataflows.kafka.commands import CommandReader, commands_in
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.control import Manifest
 from driftband.dataflows.kafka.journal import Entry, Offsets, read_entries
@@ -28,6 +28,7 @@ from driftband.operators.merge import FOREVER, ROWS_HELD, Merge
 from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Clock, Events, Results, Source
 from driftband.schemas.columns import NO_TIME, objects
+from driftband.schemas.commands import Command
 from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 
@@ -50,6 +51,11 @@ class Recovery(NamedTuple):
     manifest: Manifest
     entries: list[Entry]  # since the manifest
     published: int  # the number of the last that was committed
+
+    @property
+    def next_command(self) -> int:
+        stored = self.manifest.header.get("commands", {"next": 0})
+        return self.entries[-1].next_command if self.entries else stored["next"]
 
 
 def unless_recovering(settings: Settings, problem: str, remedy: str) -> None:
@@ -107,13 +113,8 @@ class Worker:
     ) -> None:
         """A large batch of a backlog is left `unpublished`. The kernels release Python's lock, so they work on it
         while the batch before is published and the one after is read."""
-        self._resume()
         told = commands.read() if commands else ([], self.processor.next_command)
-        ends = {(chunk.topic, chunk.partition): chunk.end for chunk in chunks}
-        offsets = [(*place, end) for place, end in sorted(ends.items())]
-        messages = sum(chunk.messages for chunk in chunks)
-        entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *told)
-        batch = self._merge(entry, chunks)
+        batch = self._next_batch(chunks, watermark, clock, told)
         if overlaps := watermark != FOREVER and sum(len(chunk.events) for chunk in chunks) >= _ROWS_TO_OVERLAP:
             batch = batch._replace(results=self._thread.submit(batch.results).result)
         self.publish()
@@ -127,6 +128,13 @@ class Worker:
             self.unpublished, self._streams = None, batch.results().totals.streams
             if self._observer:
                 self._observer.on_published(batch)
+
+    def obey_up_to(self, end: int) -> None:
+        """Catch up on the commands that another worker has obeyed."""
+        kafka, clock = self._kafka, Clock(time.time_ns(), live=False, resumed=True)
+        start = max(self.processor.next_command, kafka.topics.start(kafka.commands))
+        for message in kafka.scan(kafka.commands, start, min(end, kafka.end(kafka.commands))):
+            self._publish(self._next_batch([], NO_TIME, clock, (commands_in(message), (message.offset() or 0) + 1)))
 
     def store_if_due(self) -> None:
         """Batches go on while it is written. It becomes current in a later call."""
@@ -235,6 +243,16 @@ class Worker:
                 self.commit(chunks, NO_TIME, None)
         if not whole:
             self.store()
+
+    def _next_batch(
+        self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None, commands: tuple[list[Command], int]
+    ) -> Batch:
+        self._resume()
+        ends = {(chunk.topic, chunk.partition): chunk.end for chunk in chunks}
+        offsets = [(*place, end) for place, end in sorted(ends.items())]
+        messages = sum(chunk.messages for chunk in chunks)
+        entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *commands)
+        return self._merge(entry, chunks)
 
     def _publish(self, batch: Batch) -> None:
         kafka, entry = self._kafka, batch.entry

@@ -2,16 +2,18 @@
 
 import subprocess
 import time
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
+import psutil
 
 from driftband.dataflows.kafka.clients import Clients
 from driftband.dataflows.kafka.commands import CommandReader, commands_topic, send_command
 from driftband.schemas.commands import Command
 from driftband.schemas.settings import load_settings
 from tests.observe.samples import Receiver
-from tests.pipeline.rig import DRIFTBAND, Rig, eventually
+from tests.pipeline.rig import DRIFTBAND, START_MS, Rig, eventually, traffic
 
 STREAMS = ("boiler-1", "boiler-2", "boiler-3", "pump-1")
 
@@ -79,3 +81,25 @@ def test_commands_sent_while_it_was_down_are_there_for_its_first_batch(rig):
     with closing(CommandReader(Clients(settings), commands_topic(settings), 1)) as reader:
         assert reader.read() == (sent[1:], 3)
         assert reader.read() == ([], 3)
+
+
+def test_a_command_that_only_one_worker_had_obeyed_is_obeyed_once_by_all_after_a_resize(kafka, tmp_path):
+    rig = Rig(kafka, tmp_path, (1, 1), forecast__model="last")
+
+    def send(first, last):
+        rig.send({"labels": traffic(first, last)["labels"]})
+
+    send(0, 30)
+    with rig.running("--workers", "2") as supervisor:
+        rig.wait_for("intervals", 30 * 12)
+        (second,) = [p for p in psutil.Process(supervisor.pid).children() if "--process-id 1" in " ".join(p.cmdline())]
+        second.suspend()
+        tell(rig, "reset", "*")
+        rig.wait_for("rejects", 1)  # the waiting predictions of the first worker's streams
+        send(30, 60)
+        eventually(lambda: any(e["ts"] == START_MS + 60_000 for e in rig.read("intervals")))
+    rig.catch_up()
+    send(60, 90)
+    rig.catch_up()
+    warming = Counter(e["stream"] for e in rig.read("intervals") if e["status"] == "warmup")
+    assert warming == {f"sensor-{n}": 2 * 19 for n in range(12)}  # at the start, and after the reset
