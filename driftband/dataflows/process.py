@@ -168,7 +168,7 @@ class Process:
             chunks = self._inbox.take(worker.merge.wants_predictions, everything=ended)
             self._taken += chunks
             now, watermark = time.monotonic(), self._inbox.watermark
-            has_rows = any(len(chunk.events) or chunk.rejects for chunk in chunks) or worker.merge.has_due(watermark)
+            has_rows = any(len(chunk.events) or chunk.rejects for chunk in chunks) or worker.has_due(watermark)
             overdue = sum(chunk.size for chunk in self._taken) > _UNJOURNALLED_BYTES or (ended and self._taken)
             if has_rows or overdue or now >= self._next_tick:
                 worker.commit(self._taken, watermark, self._read_clock(watermark == FOREVER), self._commands)

@@ -22,6 +22,7 @@ from driftband.dataflows.kafka.reader import Chunk
 from driftband.dataflows.kafka.snapshots import Snapshots, load
 from driftband.dataflows.kafka.topics import Position, moved, offsets_of
 from driftband.dataflows.kafka.writer import Writers
+from driftband.dataflows.snapshot_timer import SnapshotTimer
 from driftband.errors import UserError
 from driftband.formats.stored import FORMAT, DamagedState
 from driftband.operators.merge import FOREVER, ROWS_HELD, Merge
@@ -29,20 +30,12 @@ from driftband.operators.processor import StreamProcessor
 from driftband.schemas.batches import Clock, Events, Results, Source
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.commands import Command
-from driftband.schemas.notices import Reject
 from driftband.schemas.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _ROWS_TO_OVERLAP = 10_000  # fewer are not worth the delay
 _ROWS_HELD_A_PARTITION = 8_192  # even in time order, the merge holds up to two chunks of each
-# A snapshot is taken once a restart would redo this many times the work that it costs, and at least this much.
-_WORK_TO_COST, _LEAST_WORK_SECONDS = 10, 4
-_SECONDS_A_MESSAGE, _SECONDS_A_REJECT = 1.5e-6, 1.5e-5  # to read one again
-_SECONDS_A_STREAM = 5e-5  # to store one, until that has been timed
-_SECONDS_BETWEEN_LOOKS = 0.5  # at which streams have changed
-# Failing that it is taken at this age, or when it takes this small a share of the time.
-_OLDEST_SECONDS, _AGE_TO_COST = 600, 200
 
 
 class Recovery(NamedTuple):
@@ -87,8 +80,8 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, "streams")
         self.unpublished: Batch | None = None  # which that thread has
         self._storing: Future[Manifest] | None = None
-        self._work, self._stored_at, self._next_look, self._bytes_told = 0.0, time.monotonic(), 0.0, 0
-        self._seconds_a_stream, self._streams = _SECONDS_A_STREAM, 0
+        self._timer = SnapshotTimer(kafka.settings.state.snapshot_interval, kafka.retention_seconds)
+        self._streams = 0
 
     def recover(self, recovery: Recovery, positions: dict[str, Position], settings: Settings | None) -> None:
         """Redo what was journalled, catch up with the worker that got furthest, and then take up `settings`."""
@@ -129,6 +122,10 @@ class Worker:
             if self._observer:
                 self._observer.on_published(batch)
 
+    def has_due(self, watermark: int) -> bool:
+        """Whether the merge holds rows that may now go. The other thread may be about to add some."""
+        return self.merge.has_due(watermark) if not self.unpublished else watermark > self.unpublished.entry.watermark
+
     def obey_up_to(self, end: int) -> None:
         """Catch up on the commands that another worker has obeyed."""
         kafka, clock = self._kafka, Clock(time.time_ns(), live=False, resumed=True)
@@ -138,7 +135,7 @@ class Worker:
 
     def store_if_due(self) -> None:
         """Batches go on while it is written. It becomes current in a later call."""
-        if not self._storing and self._snapshot_is_due():
+        if not self._storing and self._timer.is_due(self._changed_streams):
             self._resume()
             self._begin_snapshot(whole=False)
         if self._storing and self._storing.done():
@@ -150,21 +147,13 @@ class Worker:
         self._begin_snapshot(whole)
         self._end_snapshot(final)
 
-    def _snapshot_is_due(self) -> bool:
-        age, interval = time.monotonic() - self._stored_at, self._kafka.settings.state.snapshot_interval
-        if age >= self._kafka.retention_seconds / 4:
-            return True
-        if interval is not None:
-            return age >= max(interval.total_seconds(), _SECONDS_BETWEEN_LOOKS)
-        if (self._work < _LEAST_WORK_SECONDS and age < _OLDEST_SECONDS) or age < self._next_look:
-            return False
-        self._next_look = age + _SECONDS_BETWEEN_LOOKS
-        cost = self._seconds_a_stream * (self._streams if self.unpublished else len(self.processor.changed()[0]))
-        return self._work >= _WORK_TO_COST * cost or age >= max(_OLDEST_SECONDS, _AGE_TO_COST * cost)
+    def _changed_streams(self) -> int:
+        """While the other thread has the processor, all are taken to have changed."""
+        return self._streams if self.unpublished else len(self.processor.changed()[0])
 
     def _begin_snapshot(self, whole: bool) -> None:
         self.publish()
-        self._work, self._stored_at, self._next_look = 0.0, time.monotonic(), 0.0
+        self._timer.start()
         settings, header = self._settings.output_settings(), self.processor.header()
         manifest = replace(self._at_journal_end(), settings=settings, header=header, positions=self.positions)
         manifest.entry, (slots, gone) = self._entry, self.processor.changed()
@@ -177,13 +166,11 @@ class Worker:
     def _end_snapshot(self, final: bool) -> None:
         assert self._storing
         manifest, self._storing = self._storing.result(), None
-        seconds, written = time.monotonic() - self._stored_at, self._snapshots.bytes_written
-        if manifest.chain != self.manifest.chain and manifest.chain[-1].streams:
-            self._seconds_a_stream = seconds / manifest.chain[-1].streams
+        seconds = self._timer.finish(manifest.chain[-1].streams if manifest.chain != self.manifest.chain else 0)
         self._commit_manifest(replace(manifest, final=final))
+        written, self._snapshots.bytes_written = self._snapshots.bytes_written, 0
         if self._observer:
-            self._observer.on_snapshot(seconds, written - self._bytes_told)
-        self._bytes_told = written
+            self._observer.on_snapshot(seconds, written)
 
     def _resume(self) -> None:
         """A manifest that is final says that no entry follows."""
@@ -233,7 +220,7 @@ class Worker:
                     problem = "the last run did not stop cleanly, and compaction or retention has since removed input"
                     unless_recovering(self._kafka.settings, problem, "restore those records")
                     whole = False
-                batch = self._merge(entry, chunks)
+                batch = self._batch(entry, chunks)
                 if entry.number <= published:
                     batch.results()
                 else:
@@ -252,7 +239,7 @@ class Worker:
         offsets = [(*place, end) for place, end in sorted(ends.items())]
         messages = sum(chunk.messages for chunk in chunks)
         entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *commands)
-        return self._merge(entry, chunks)
+        return self._batch(entry, chunks)
 
     def _publish(self, batch: Batch) -> None:
         kafka, entry = self._kafka, batch.entry
@@ -270,28 +257,28 @@ class Worker:
 
         writer.commit(write, is_committed)
 
-    def _merge(self, entry: Entry, chunks: Sequence[Chunk]) -> Batch:
+    def _batch(self, entry: Entry, chunks: Sequence[Chunk]) -> Batch:
+        self.positions, self._entry = moved(self.positions, entry.offsets), entry.number
+        return Batch(entry, chunks, cache(partial(self._process, entry, chunks)))
+
+    def _process(self, entry: Entry, chunks: Sequence[Chunk]) -> Results:
+        started, processor = time.thread_time(), self.processor
         chunks = sorted(chunks, key=lambda chunk: (chunk.topic, chunk.partition))
         if filled := [chunk for chunk in chunks if len(chunk.events)]:
             events = Events.concat([chunk.events for chunk in filled])
             sources = objects(Source(chunk.topic, chunk.partition) for chunk in filled)
             self.merge.add(replace_fields(events, source=sources.repeat([len(chunk.events) for chunk in filled])))
         partitions = sum(len(position.offsets) for position in self.positions.values())
-        events, in_order = self.merge.release(entry.watermark, ROWS_HELD + _ROWS_HELD_A_PARTITION * partitions)
-        self.positions, self._entry = moved(self.positions, entry.offsets), entry.number
-        rejects = [reject for chunk in chunks for reject in chunk.rejects]
-        return Batch(entry, chunks, cache(partial(self._process, entry, events, in_order, rejects)))
-
-    def _process(self, entry: Entry, events: Events, in_order: bool, unreadable: list[Reject]) -> Results:
-        started = time.thread_time()
-        self.processor.unreadable += len(unreadable)
-        with self.processor.inspector.lock:
-            obeyed = [self.processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
-            self.processor.next_command = entry.next_command
-            results = self.processor.process(events, entry.clock, in_order)
+        limit = ROWS_HELD + _ROWS_HELD_A_PARTITION * partitions
+        events, in_order = self.merge.release(entry.watermark, limit, processor.await_first_prediction)
+        unreadable = [reject for chunk in chunks for reject in chunk.rejects]
+        processor.unreadable += len(unreadable)
+        with processor.inspector.lock:
+            obeyed = [processor.obey(command, entry.clock.wall) for command in entry.commands if entry.clock]
+            processor.next_command = entry.next_command
+            results = processor.process(events, entry.clock, in_order)
         results.alerts[:0] = [alert for each in obeyed for alert in each.alerts]
         results.rejects[:0] = [reject for each in obeyed for reject in each.rejects]
         results.rejects += unreadable
-        self._work += time.thread_time() - started
-        self._work += _SECONDS_A_MESSAGE * entry.messages + _SECONDS_A_REJECT * len(unreadable)
+        self._timer.add_work(time.thread_time() - started, entry.messages, len(unreadable))
         return results

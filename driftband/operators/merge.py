@@ -3,8 +3,12 @@
 The caller gives a *watermark*, a time that every unfinished input has passed. With inputs in time order that is all it
 takes. Where devices with different clocks share an input, the watermark trails the slowest of them, and the rows of
 the others pile up. Each stream is then merged by its own clock: a row goes once the stream's other side has passed it.
+
+An input may also hold one stream after another, and look to be in order until the second begins. So the labels of a
+stream with no prediction yet are *early*, and are set aside whatever the watermark says.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,11 +19,49 @@ from driftband.schemas.texts import Texts
 
 FOREVER = np.iinfo(np.int64).max  # the watermark when every input is at its end
 ROWS_HELD = 500_000  # beyond this the oldest half goes, but for labels, which may fill twice as much
+Unpredicted = Callable[[list[str]], np.ndarray]  # which of these streams still wait for their first prediction
 
 
 def time_order(events: Events, by_stream: bool = False) -> np.ndarray:
     """At equal times labels go first, then if asked streams go in a fixed order, and otherwise the order is kept."""
     return np.lexsort((*([events.stream.hashes()] if by_stream else []), ~events.is_label, events.ts))
+
+
+class EarlyLabels:
+    def __init__(self) -> None:
+        self.parts: list[Events] = []  # in order of arrival
+        self._streams: set[str] = set()  # theirs, and perhaps some of labels that have gone
+
+    def add(self, labels: Events) -> None:
+        if len(labels):
+            self.parts.append(labels)
+            self._streams.update(labels.stream.distinct()[0].tolist())
+
+    def take_all(self) -> list[Events]:
+        parts, self.parts, self._streams = self.parts, [], set()
+        return parts
+
+    def exchange(self, events: Events, unpredicted: Unpredicted, limit: int) -> Events:
+        """Keep the early ones, and give back those whose stream has a prediction here, and the oldest past `limit`."""
+        names, stream = events.stream.distinct()
+        early = np.ones(len(names), bool)
+        early[stream[~events.is_label]] = False
+        freed = []
+        if self.parts and (predicted := self._streams.intersection(names[~early].tolist())):
+            held = Events.concat(self.take_all())
+            distinct, numbers = held.stream.distinct()
+            going = np.array([name in predicted for name in distinct.tolist()])[numbers]
+            freed.append(held.take(going))
+            self.add(held.take(~going))
+        early[early] = unpredicted(names[early].tolist())
+        if early.any():
+            self.add(events.take(early[stream]))
+            events = events.take(~early[stream])
+        if (excess := sum(map(len, self.parts)) - limit) > 0:
+            held = Events.concat(self.take_all())
+            freed.append(held.take(slice(excess + limit // 4)))  # some more, to spread the cost
+            self.add(held.take(slice(excess + limit // 4, None)))
+        return Events.concat([*freed, events])
 
 
 class Merge:
@@ -28,6 +70,7 @@ class Merge:
         self._by_stream = by_stream
         self._held: list[Events] = []  # in order of arrival
         self._rows, self._earliest = 0, FOREVER
+        self.early = EarlyLabels()
         self.wants_predictions = False  # labels that are ahead of their predictions take up much of the room
 
     def add(self, events: Events) -> None:
@@ -36,16 +79,24 @@ class Merge:
             self._rows, self._earliest = self._rows + len(events), min(self._earliest, int(events.ts.min()))
 
     def has_due(self, watermark: int) -> bool:
-        return self._earliest < watermark
+        return self._earliest < watermark or (watermark == FOREVER and bool(self.early.parts))
 
-    def release(self, watermark: int, limit: int = ROWS_HELD) -> tuple[Events, bool]:
-        """The rows that are due, and whether each is known to be in its place."""
+    def release(
+        self, watermark: int, limit: int = ROWS_HELD, unpredicted: Unpredicted | None = None
+    ) -> tuple[Events, bool]:
+        """The rows that are due, and whether each is known to be in its place. Sorted inputs need no `unpredicted`."""
         if not self.has_due(watermark) and self._rows <= limit:
             return Events.empty(), True
         events, in_order = self.held(), True
-        due, self.wants_predictions = events.ts < watermark, False
+        if unpredicted and watermark != FOREVER:
+            events = self.early.exchange(events, unpredicted, 2 * limit)
+        else:
+            events = Events.concat([*self.early.take_all(), events])
+        due = events.ts < watermark
         if len(due) - np.count_nonzero(due) > limit:
             in_order = self._make_room(events, due, limit)
+        else:
+            self.wants_predictions = False
         self._held, self._rows, self._earliest = [], 0, FOREVER
         order = time_order(events, self._by_stream)
         if not due.all():

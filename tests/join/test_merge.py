@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 
+import numpy as np
 import pytest
 
 from driftband.dataflows.inbox import Inbox
@@ -13,11 +14,16 @@ from driftband.operators.merge import Merge, as_stored, from_stored
 from tests.join.records import batch, label, prediction
 
 
-def merge(inputs, rng, largest_chunk=40, limit=10_000):
+def merge(inputs, rng, largest_chunk=40, limit=10_000, sets_aside=False):
     """Each input is a partition. Returns the records in order, the most rows held, and whether all were in place."""
     sides = {str(n): ["labels" if rows and rows[0]["is_label"] else "predictions"] for n, rows in enumerate(inputs)}
     inbox, merging = Inbox(sides, {topic: Position("", [0]) for topic in sides}, 1), Merge()
     unread, order, most, sure = {n: Partition(str(n), 0, 0, None) for n in range(len(inputs))}, [], 0, True
+    predicted = set()
+
+    def unpredicted(names):
+        return np.array([name not in predicted for name in names], bool)
+
     while unread:
         partition = unread[number := rng.choice(list(unread))]
         rows = inputs[number][partition.offset : partition.offset + rng.randint(1, largest_chunk)]
@@ -30,7 +36,8 @@ def merge(inputs, rng, largest_chunk=40, limit=10_000):
         while taken := inbox.take(merging.wants_predictions):
             merging.add(taken[0].events)
             most = max(most, len(merging.held()))
-            events, in_order = merging.release(inbox.watermark, limit)
+            events, in_order = merging.release(inbox.watermark, limit, unpredicted if sets_aside else None)
+            predicted.update(events.stream[~events.is_label].tolist())
             order, sure = order + events.id.tolist(), sure and in_order
     by_id = {record["id"]: record for rows in inputs for record in rows}
     assert sorted(order) == sorted(by_id)
@@ -117,3 +124,29 @@ def test_held_rows_are_stored_whole():
     events = batch(records)
     restored = from_stored(decode(encode(as_stored(events)), "the test"))
     assert repr(restored) == repr(events)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_history_of_one_stream_after_another_never_looks_ahead(seed):
+    rng, streams = random.Random(seed), "abcd"
+    inputs = [
+        [
+            make(f"{side}{stream}{ms}", ms + late, stream=stream)
+            for stream in rng.sample(streams, 4)
+            for ms in range(300)
+        ]
+        for side, make, late in (("p", prediction, 0), ("l", label, 24))
+    ]
+    for records in by_stream(merge(inputs, rng, sets_aside=True)[0]).values():
+        latest_label = -1
+        for record in records:
+            latest_label = max(latest_label, record["ms"]) if record["is_label"] else latest_label
+            assert record["is_label"] or latest_label <= record["ms"]
+
+
+def test_labels_with_no_prediction_are_bounded_and_disturb_no_other_stream():
+    predictions = [prediction(f"p{ms}", ms) for ms in range(2_000)]
+    labels = [label(f"{stream}{ms}", ms + 5, stream=stream) for ms in range(2_000) for stream in ("s", "lone")]
+    order, _, sure = merge([predictions, labels], random.Random(0), limit=200, sets_aside=True)
+    assert_each_stream_in_order(order)
+    assert sure and any(record["stream"] == "lone" for record in order[:1_000])

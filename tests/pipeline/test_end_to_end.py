@@ -6,6 +6,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -63,6 +64,21 @@ def test_topics_partitioned_differently_join_in_time_order(kafka, tmp_path):
     rig.send({"labels": sides["labels"]}, partitioner="consistent")
     rig.catch_up("--workers", "2")
     rig.assert_equals_replay()
+
+
+def test_a_stream_whose_labels_come_long_before_its_predictions_does_not_look_ahead(kafka, tmp_path):
+    rig, steps = Rig(kafka, tmp_path, (1, 1), state__snapshot_interval="1ms"), 6_000
+    errors = np.convolve(np.random.default_rng(0).normal(size=steps), np.ones(24), "same").round(3).tolist()
+    for side, streams, late in (("labels", "ab", 24), ("predictions", "ba", 0)):
+        values = errors if late else [0.0] * steps
+        rows = [(stream, step, START_MS + 1_000 * (step + late)) for stream in streams for step in range(steps)]
+        rig.send({side: [{"stream": s, "id": step, "ts": ts, "value": values[step]} for s, step, ts in rows]})
+    assert rig.attempt(SIGNAL_AT="KILL dataflows.worker:Worker._end_snapshot after 1 0").returncode < 0
+    rig.catch_up(SMALL_BATCHES="1")
+    ours, replayed = (
+        [e for e in each if e["stream"] == "a"] for each in (rig.read("intervals"), rig.replay()["intervals"])
+    )
+    assert canonical(ours) == canonical(replayed) and len(ours) == steps
 
 
 def test_output_is_keyed_by_stream_with_javas_partitioner(rig):

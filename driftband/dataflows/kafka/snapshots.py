@@ -37,7 +37,7 @@ class Snapshots:
         self, manifest: Manifest, processor: StreamProcessor, merge: Merge, whole: bool = False
     ) -> Future[Manifest]:
         """Returns once the streams are copied. The writer is busy until the manifest to commit them with is there."""
-        (slots, gone), chain, side, held = processor.changed(), manifest.chain, manifest.side, merge.held()
+        (slots, gone), chain, side = processor.changed(), manifest.chain, manifest.side
         changed = len(slots) + sum(snapshot.streams for snapshot in chain[1:])
         longest = min(_LONGEST_CHAIN, self._kafka.room(self._kafka.control) // _BYTES_A_LINK)
         if whole or not 0 < len(chain) < longest or changed > _CHANGED_SHARE * processor.totals().streams:
@@ -45,7 +45,8 @@ class Snapshots:
         kafka, partition = self._kafka, chain[0].partition if chain else self._partition
         start = kafka.end(kafka.snapshots, partition, committed=True)
         snapshot, sent = Snapshot(uuid.uuid4().hex, partition, start, start, 0, len(slots)), list[Future[int]]()
-        for piece in itertools.chain([{"gone": gone, "held": as_stored(held)}], processor.snapshot(slots)):
+        opening = {"gone": gone, "held": as_stored(merge.held()), "early": list(map(as_stored, merge.early.parts))}
+        for piece in itertools.chain([opening], processor.snapshot(slots)):
             if len(sent) >= _PIECES_IN_HAND:
                 sent[-_PIECES_IN_HAND].result()
             first = sent[-1].result if sent else partial(_length, chain)
@@ -117,12 +118,17 @@ def load(
     kafka: Connection, manifest: Manifest, processor: StreamProcessor, merge: Merge, owner: int = 0, count: int = 1
 ) -> None:
     """Put in the stored streams that belong to one `owner` among `count`."""
-    held = None
+    opening = None
     for piece in _pieces(kafka, manifest.chain):
         if "gone" in piece:
             processor.remove(piece["gone"])
-            held = piece["held"]
+            opening = piece
         else:
             processor.restore(piece, manifest.header, owner, count)
-    if held:
-        merge.add(processor.routing.route(from_stored(held), count)[owner])
+    if opening:
+        held, *early = (
+            processor.routing.route(from_stored(rows), count)[owner] for rows in [opening["held"], *opening["early"]]
+        )
+        merge.add(held)
+        for labels in early:
+            merge.early.add(labels)

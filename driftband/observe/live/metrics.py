@@ -16,7 +16,7 @@ METRICS = {
     "outcomes_total": "Intervals past warm-up that met their label, by `level`.",
     "covered_total": "Those of them that covered it, by `level`.",
     "streams": "Streams in memory.",
-    "streams_evicted_total": "Streams evicted as idle.",
+    "streams_evicted_total": "Streams evicted, as idle or over the limit.",
     "alerts_fired_total": "Alerts fired, by `kind` and `severity`.",
     "open_alerts": "Alerts now firing, by `kind` and `severity`. A page replaces its warning.",
     "lag_messages": "Input messages not yet read.",

@@ -24,6 +24,9 @@ class Forecasts:
     def __bool__(self) -> bool:
         return bool(self._forecasters)
 
+    def serves(self, patterns: np.ndarray) -> np.ndarray:
+        return self._of_pattern[patterns] != _NONE
+
     def open(self, streams: np.ndarray, patterns: np.ndarray) -> None:
         self._of_stream = grown(self._of_stream, int(streams.max()) + 1)
         self._of_stream[streams] = self._of_pattern[patterns]

@@ -121,6 +121,15 @@ class StreamProcessor:
         drops = self._join.expire(streams, np.full(len(streams), ts))
         return Results(self.totals(), rejects=self._waiting.report(drops, self._streams.names))
 
+    def await_first_prediction(self, names: list[str]) -> np.ndarray:
+        """Which of these streams have had none, and get none from a built-in forecaster."""
+        slots = self._streams.look_up(names)
+        waiting = slots < 0
+        waiting[~waiting] = self._join.state.streams["predictions"][slots[~waiting]] == 0
+        if self._forecasts and waiting.any():
+            waiting &= ~self._forecasts.serves(self._series.rule_numbers(names))
+        return waiting
+
     def totals(self) -> Totals:
         totals = self._join.totals()
         totals.streams, totals.streams_evicted = len(self._streams), self._sweeps.evicted

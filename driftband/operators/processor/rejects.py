@@ -16,7 +16,7 @@ _CAUSES = {
     ID_REUSED: "expired: unmatched when their id was used again, at a later time",
     TIMED_OUT: "expired: unmatched after join.timeout",
     SHED: "evicted: unmatched when join.max_waiting was reached",
-    EVICTED: "evicted: unmatched when their stream was evicted at state.max_streams",
+    EVICTED: "evicted: unmatched when their stream was reset, or evicted at state.max_streams",
     LABEL_FORGOTTEN: "expired: made too late, after join.remember had let go of the labels at their target time",
     NOT_A_NUMBER: "rejected: they came first and are not numbers, but their predictions are",
 }
