@@ -9,14 +9,14 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench import latency, library, offline, scale, sharing, throughput
+from bench import latency, library, offline, scale, sharing_speed, throughput
 from tests.brokers import ROOT, LocalKafka
 
 PARTS = {
     "rivals": [throughput.rivals],
     "latency": [latency.rows],
     "shapes": [throughput.shapes],
-    "sharing": [sharing.speed],
+    "sharing": [sharing_speed.speed],
     "replay": [offline.replay, offline.start_up],
     "library": [lambda _: library.rows(), offline.operators],
     "workers": [throughput.workers],

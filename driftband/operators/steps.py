@@ -15,7 +15,7 @@ from driftband.schemas.texts import Texts
 
 @dataclass(slots=True)
 class Steps(Columns):
-    """Intervals to issue and labels to learn, in the order in which they must happen."""
+    """Intervals to issue and labels to learn, in the order in which they must happen. No two series share a ticket."""
 
     learn: np.ndarray  # bool; false issues an interval
     slot: np.ndarray  # int32

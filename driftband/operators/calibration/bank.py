@@ -29,13 +29,14 @@ _PREFETCH_STEPS = 4  # about as long as a read from memory takes
 
 @long_kernel
 def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, issued: Arrays, judged: Arrays) -> None:
-    learns, slots, tickets, labels = steps
+    order, learnt, learns, slots, tickets, labels = steps
     (fields, times, features), (rows, ends) = given, sets
     center, lower, upper, status = issued
     value, was_lower, was_upper, was_status, covered, loss, error, band_covered, delay = judged
-    scoring, out, seen = state.scoring, 0, 0
-    for step in range(len(learns)):
-        driver.prefetch_ticket(state.tickets, np.int64(tickets[min(step + _PREFETCH_STEPS, len(learns) - 1)]))
+    scoring = state.scoring
+    for turn, step in enumerate(order):
+        driver.prefetch_ticket(state.tickets, np.int64(tickets[order[min(turn + _PREFETCH_STEPS, len(order) - 1)]]))
+        out, seen = step - learnt[step], learnt[step] - 1  # its row among the issued, or the judged
         slot, ticket, label = np.int64(slots[step]), np.int64(tickets[step]), labels[step]
         facts, published = state.tickets.facts[ticket], state.tickets.published[ticket]
         if not learns[step]:
@@ -45,7 +46,6 @@ def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, iss
             for level in range(len(published)):
                 lower[out, level], upper[out, level] = published[level, LOWER], published[level, UPPER]
                 status[out, level] = published[level, STATUS]
-            out += 1
             continue
         first, last = (ends[seen], ends[seen + 1]) if len(ends) else (0, 0)
         delay[seen] = driver.learn(state, slot, ticket, label, rows[first:last])
@@ -60,7 +60,6 @@ def _advance(state: KernelState, steps: Arrays, given: Arrays, sets: Arrays, iss
             loss[seen, level] = 0.0 if inside else 1.0
             if scoring.loss == scores.DISTANCE and (label < low or label > high):
                 loss[seen, level] = min(max(low - label, label - high) / scoring.cap, 1.0)
-        seen += 1
 
 
 def _bounds(rows: int, levels: int) -> Arrays:
@@ -152,7 +151,10 @@ class Bank:
             np.empty(learns, np.int8),
             np.empty(learns, np.int32),
         )
-        _advance(self._state.kernel_state, (steps.learn, steps.slot, steps.ticket, labels), given, sets, issued, judged)
+        # A series' steps run together, while its state is in the processor's cache. 16 bits sort in linear time.
+        order = steps.slot.astype(np.uint16).argsort(kind="stable")
+        columns = order, steps.learn.cumsum(), steps.learn, steps.slot, steps.ticket, labels
+        _advance(self._state.kernel_state, columns, given, sets, issued, judged)
         answers = Issued(*issued), Judged(*judged)
         self._layers.advance(steps, labels, events, *answers, sets)
         return answers
