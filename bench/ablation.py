@@ -25,7 +25,6 @@ from driftband.operators.calibration.methods.auto import loudness
 MISS_RATE, BURN_IN, ENOUGH_COVERAGE = 0.1, 101, 0.89
 COP_STEPS = (1, 0.5, 0.1, 0.05, 0.01, 0.005)
 AUTO = "driftband.operators.calibration.methods.auto"
-BAND, LEVEL, LEAN = loudness.BAND, loudness.LEVEL, loudness.LEAN
 
 
 def without(first, last):
@@ -34,18 +33,20 @@ def without(first, last):
     return ".loudness", "gain", lambda state, clue: 0.0 if first <= clue <= last else gains[clue] + state.gains[clue]
 
 
+# name: (module, a part or constant of it, what takes its place)
 VARIANTS = {
     "`auto`": None,
-    "No centre": (".center", "forecast", lambda state, memo, count, ahead: 0.0),
+    "No centre": (".center", "forecast", lambda state, memo, typical, count, ahead: 0.0),
     "Centre: not shrunk": (".center", "borne_out", lambda state: 1.0),
     "No rhythm": (".rhythm", "echo", lambda rhythm, count, ahead, otherwise: otherwise),
     "Spread: fixed mix": (".spread", "remix", lambda state, memo, error, expected, slowdown: None),
     "Spread: no memory of changes": (".spread", "unrest", lambda state: 1.0),
-    "Spread: fixed weights": (".spread", "learn", lambda weights, memo, move: None),
-    "Loudness: no calendar": without(0, BAND - 1),
-    "Loudness: no band": without(BAND, BAND),
-    "Loudness: no level": without(LEVEL, LEVEL),
-    "Loudness: no lean": without(LEAN, LEAN),
+    "Spread: fixed weights": (".spread", "learn", lambda weights, memo, length, move: None),
+    "Spread: no level": (".spread", "LEVEL_SCALE", 0.0),
+    "Spread: no lean": (".spread", "LEAN_SCALE", 0.0),
+    "Calendar: no usual label": (".calendar", "usual_label", lambda state, hour, otherwise: otherwise),
+    "Loudness: no calendar": without(loudness.HOUR, loudness.WEEKDAY),
+    "Loudness: no band": without(loudness.BAND, loudness.BAND),
     "No steady tracker": (".blend", "trust", lambda state: 1.0),
     "No review": ("", "review", lambda series, shared: None),
     "No limits": (".limits", "observe", lambda state, label, wait: None),
@@ -156,7 +157,7 @@ def probes():
 def measure(variant, everything, good_series):
     if VARIANTS[variant]:
         module, name, stand_in = VARIANTS[variant]
-        setattr(pkgutil.resolve_name(AUTO + module), name, part(stand_in))
+        setattr(pkgutil.resolve_name(AUTO + module), name, part(stand_in) if callable(stand_in) else stand_in)
     return (
         np.array([judge(series, "auto") for series in everything]),
         np.array(list(map(judge_good, good_series))),

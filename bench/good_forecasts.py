@@ -15,6 +15,10 @@ ROWS, BURN_IN, WINDOW = 5000, 1000, 1000
 HORIZONS, LEVELS = (1, 24), (0.9, 0.99)
 FIRST_LOAD_ROW, WEEK = 4000, 168
 REFIT_EVERY, FITTED_ROWS, DEGREES = 500, 3000, 6
+RIDGE = 20  # in variances of the change
+HOURLY_RATE, HOURLY_RANGE = 0.02, (0.1, 10)  # of an hour's scale
+# GJR-GARCH: the least variance, the weights of rises and of falls, and the memory.
+FIRST_GARCH, GARCH_BOUNDS = (0.2, 0.7, 0.7, 0.9), ((0.002, 10), (0, 4), (0, 4), (0.3, 0.998))
 
 
 class Series(NamedTuple):
@@ -37,7 +41,7 @@ def regression_forecasts(loads, ahead):
     for start in range(FIRST_LOAD_ROW, FIRST_LOAD_ROW + ROWS, WEEK):
         seen = slice(lags[-1], start - ahead + 1)
         changes, centred = (loads - last)[seen], terms - terms[seen].mean(axis=0)
-        gram = centred[seen].T @ centred[seen] + 20 * changes.var() * np.eye(terms.shape[1])
+        gram = centred[seen].T @ centred[seen] + RIDGE * changes.var() * np.eye(terms.shape[1])
         fitted = changes.mean() + centred @ np.linalg.solve(gram, centred[seen].T @ changes)
         weeks.append((last + fitted)[start : start + WEEK])
     return np.concatenate(weeks)[:ROWS]
@@ -60,9 +64,9 @@ def suite(data):
 def hourly_scales(errors, series):
     frame = pl.DataFrame({"size": np.abs(errors), "hour": pl.Series(series.times).dt.hour()})
     a_day, size = frame["hour"].n_unique(), pl.col("size")
-    of_the_hour = size.ewm_mean(alpha=0.02).shift(int(np.ceil(series.delay / a_day))).over("hour")
-    overall = size.ewm_mean(alpha=0.02 / a_day).shift(series.delay)
-    return np.clip(np.nan_to_num(frame.select(of_the_hour / overall).to_numpy()[:, 0], nan=1), 0.1, 10)
+    of_the_hour = size.ewm_mean(alpha=HOURLY_RATE).shift(int(np.ceil(series.delay / a_day))).over("hour")
+    overall = size.ewm_mean(alpha=HOURLY_RATE / a_day).shift(series.delay)
+    return np.clip(np.nan_to_num(frame.select(of_the_hour / overall).to_numpy()[:, 0], nan=1), *HOURLY_RANGE)
 
 
 def garch_variances(parameters, errors, ahead):
@@ -78,10 +82,10 @@ def volatilities(errors, ahead):
         variances = garch_variances(parameters, seen, ahead)
         return (np.log(variances) + (DEGREES + 1) * np.log1p(seen**2 / variances / (DEGREES - 2))).mean()
 
-    unit, parameters, found = errors[: BURN_IN - ahead].std(), [0.2, 0.7, 0.7, 0.9], np.empty(0)
+    unit, parameters, found = errors[: BURN_IN - ahead].std(), FIRST_GARCH, np.empty(0)
     for start in range(BURN_IN, ROWS, REFIT_EVERY):
         seen = errors[max(start - FITTED_ROWS, 0) : start - ahead + 1] / unit
-        parameters = minimize(surprise, parameters, (seen,), bounds=[(0.002, 10), (0, 4), (0, 4), (0.3, 0.998)]).x
+        parameters = minimize(surprise, parameters, (seen,), bounds=GARCH_BOUNDS).x
         found = np.append(found, garch_variances(parameters, errors / unit, ahead)[len(found) : start + REFIT_EVERY])
     return unit * np.sqrt(found)
 

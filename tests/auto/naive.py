@@ -43,49 +43,58 @@ class Rhythm:
         return np.mean(cycles) if cycles else otherwise
 
 
-class Loudness:
-    """By the hour, the weekday, the level and the lean."""
+class Calendar:
+    """The usual label by the hour, and the loudness by the hour and the weekday."""
 
     def __init__(self):
-        self.gains, self.means, self.evidence = np.array([0.4, 0.4, 0, 0]), np.zeros(4), np.zeros(4)
-        self.cells, self.visits = defaultdict(float), defaultdict(float)
+        self.gains, self.means, self.evidence = np.array([0.4, 0.4]), np.zeros(2), np.zeros(2)
+        self.cells, self.visits, self.seen, self.labels = defaultdict(float), defaultdict(float), defaultdict(int), {}
         self.latest = self.wait = 0
 
-    def read(self, time, level, lean):
-        cells = []
-        if time is not None:
-            wait, self.latest = time - self.latest if self.latest else 0, time
-            moment = datetime.fromtimestamp(time, UTC)
-            cells = ["gap" if wait > 3 * self.wait > 0 else moment.hour, moment.strftime("%A")]
-            self.wait += 0.05 * (min(wait, 3 * self.wait) - self.wait) if self.wait else wait
-        return cells, self.factors(cells, level, lean)[2]
+    def locate(self, time):
+        if time is None:
+            return []
+        wait, self.latest = time - self.latest if self.latest else 0, time
+        moment = datetime.fromtimestamp(time, UTC)
+        cells = ["gap" if wait > 3 * self.wait > 0 else moment.hour, moment.strftime("%A")]
+        self.wait += 0.05 * (min(wait, 3 * self.wait) - self.wait) if self.wait else wait
+        return cells
 
-    def factors(self, cells, level, lean):
-        clues = np.array([*([self.cells[cell] for cell in cells] or self.means[:2]), level, lean]) - self.means
-        scale = math.exp(self.gains[:2] @ clues[:2])
-        return clues, scale, scale * math.exp(np.clip(self.gains[2:] @ clues[2:], -1.5, 1.5))
+    def weight(self, cell):
+        return 1 if cell == "gap" else min(self.wait / (3600 if isinstance(cell, int) else 86_400), 1)
 
-    def learn(self, cells, clues, ratio, slowdown, count):
-        weights = np.array([0.0, 0, 1, 1])
-        for index, (cell, seconds) in enumerate(zip(cells, (3600, 86_400), strict=False)):
-            weights[index] = weight = 1 if cell == "gap" else min(self.wait / seconds, 1)
+    def factor(self, cells):
+        clues = np.array([self.cells[cell] for cell in cells] or self.means) - self.means
+        return clues, math.exp(self.gains @ clues)
+
+    def learn_label(self, hour, label):
+        if self.wait > 600:
+            self.seen[hour] += 1
+            self.labels[hour] = running(self.labels.get(hour, 0), label, 0.2 * self.weight(hour), self.seen[hour])
+
+    def learn_loudness(self, cells, clues, ratio, slowdown, count):
+        weights = np.array([self.weight(cell) for cell in cells])
+        for cell, weight, gain, clue in zip(cells, weights, self.gains, clues, strict=True):
             self.visits[cell] += weight
-            alone = min(ratio * math.exp((self.gains[index] - 1) * clues[index]), 7)
-            self.cells[cell] += weight * max(0.01, 1.8 / (self.visits[cell] + 4)) * (alone - 1)
+            alone = min(ratio * math.exp((gain - 1) * clue), 7)
+            step = weight * max(0.01, 1.8 / (self.visits[cell] + 4)) * (alone - 1)
+            self.cells[cell] += step
+            for neighbour in (cell - 1, cell + 1) if isinstance(cell, int) else ():
+                self.cells[neighbour % 24] += 0.3 * step
         self.means += weights * max(0.0025, 1 / (count + 20)) * clues
         self.evidence += weights * (clues**2 - 0.0005 * self.evidence)
-        steps = weights * (min(ratio, 7) - 1) * clues / (self.evidence + slowdown * np.array([2, 2, 100, 100]))
-        self.gains = np.clip(self.gains + steps, [0, 0, -1, -1], 1)
+        steps = weights * (min(ratio, 7) - 1) * clues / (self.evidence + 2 * slowdown)
+        self.gains = np.clip(self.gains + steps, 0, 1)
 
 
 class Outlook:
     def __init__(self):
-        self.count = self.label = self.residual = self.bias = 0
+        self.count = self.label = self.residual = self.before = self.bias = 0
         self.agreement = self.boldness = self.distance = self.lean = self.error = 0
         self.means, self.strides, self.errors, self.changes = np.zeros(3), np.zeros(2), np.zeros(3), np.zeros(2)
-        self.gram, self.moments, self.coefficients = np.zeros((7, 7)), np.zeros(7), np.zeros(7)
+        self.gram, self.moments, self.coefficients = np.zeros((8, 8)), np.zeros(8), np.zeros(8)
         self.mix = np.array([0.06, 0.18, 0.46, 0.15, 0.15])
-        self.season, self.error_season, self.loudness = Rhythm(336), Rhythm(96), Loudness()
+        self.season, self.error_season, self.calendar = Rhythm(336), Rhythm(96), Calendar()
 
     @property
     def usual(self):
@@ -97,46 +106,53 @@ class Outlook:
 
     def forecast(self, value, ahead, time):
         season = self.season.echo(ahead, 0) + (0 if self.by_residuals else self.means[2] - self.label)
-        terms = stored([self.label - value, *(self.means - self.label), self.bias, self.residual, season])
+        cells = self.calendar.locate(time)
+        factor = self.calendar.factor(cells)[1]
+        fast, medium, slow = self.means
+        typical = self.calendar.labels.get(cells[0], medium) if cells else medium
+        means = np.array([fast, typical, slow]) - self.label
+        terms = stored([self.label - value, *means, self.bias, self.residual, season, self.before])
         fit = self.coefficients @ terms
-        center, level = fit * np.clip((self.agreement + 2) / (self.boldness + 2), 0, 1), 0
-        if self.count:
-            above = value + center - self.means[2]
-            self.distance = running(self.distance, abs(above), 0.01, self.count)
-            level = np.clip(above / (self.distance or 1), -3, 3) / 2
-        lean = np.clip(self.lean / (self.errors[1] or 1), -1, 1)
-        cells, factor = self.loudness.read(time, level, lean)
+        center = stored(fit * np.clip((self.agreement + 1) / (self.boldness + 1), 0, 1))
         relative = self.error_season.echo(ahead, 1), self.changes[0] / self.changes[1] if self.changes[1] else 1
         memories = stored(factor * np.array([*self.errors, *(self.errors[2] * np.array(relative))]))
-        mean, latest = 0.7 * (np.array([self.means[1], self.label]) - value - center) * (self.count > 0)
-        signs = stored([self.mix @ memories, factor * self.errors[2], max(mean, 0), max(-mean, 0), abs(latest)])
+        expected, signs = self.mix @ memories, np.zeros(7)
+        if self.count:
+            latest, typical, slow = np.array([self.label, typical, slow]) - value - center
+            self.distance = running(self.distance, abs(slow), 0.01, self.count)
+            signs[:2] = expected, factor * self.errors[2] - expected
+            signs[2:5] = *np.clip([typical, -typical], 0, 7 * expected), abs(latest) / 2
+            signs[5] = 3 * factor * self.lean / ahead**0.5
+            signs[6] = 0.75 * expected * np.clip(-slow / (self.distance or 1), -3, 3)
         return SimpleNamespace(
             value=value,
             terms=terms,
             center=center,
             memories=memories,
-            signs=signs,
-            fit=fit,
+            signs=stored(signs),
+            fit=stored(fit),
             factor=factor,
-            circumstances=(cells, level, lean),
+            cells=cells,
         )
 
     def learn(self, memo, residual, delay, slowdown):
         self.count = count = self.count + 1
-        clues, scale, factor = self.loudness.factors(*memo.circumstances)
+        clues, scale = self.calendar.factor(memo.cells)
         usual = self.usual * scale
         size = max(abs(residual - memo.center), 2 * usual, 0.2 * np.linalg.norm(memo.terms))
         if count > delay and size:
             weighted = memo.terms / (size * max(usual, 0.05 * size))
-            self.gram = 0.9985 * self.gram + np.outer(weighted, memo.terms)
-            self.moments = 0.9985 * self.moments + weighted * residual
+            self.gram = 0.997 * self.gram + np.outer(weighted, memo.terms)
+            self.moments = 0.997 * self.moments + weighted * residual
             unit = max(usual, abs(residual - memo.center) / 2, abs(memo.fit) / 4) or 1
             self.agreement = 0.9995 * self.agreement + memo.fit * residual / unit**2 / delay
             self.boldness = 0.9995 * self.boldness + memo.fit**2 / unit**2 / delay
         if count % 8 == 0:
-            ridge = np.diag(2 * delay + 1e-6 * np.diag(self.gram))
+            ridge = np.diag(delay + 1e-6 * np.diag(self.gram))
             self.coefficients = np.linalg.solve(self.gram + ridge, self.moments)
         self.learn_level(memo.value + residual, residual)
+        if memo.cells:
+            self.calendar.learn_label(memo.cells[0], self.label)
 
         fitted = count > 2 * delay + 8
         signed, expected = residual - (memo.center if fitted else self.bias), self.mix @ memo.memories
@@ -144,14 +160,13 @@ class Outlook:
             step = 0.08 / math.sqrt(slowdown) * (min(abs(signed) / expected, 7) - 1)
             self.mix = self.mix * (1 + step * (np.minimum(memo.memories / expected, 7) - 1)) + 0.08 * 0.0004
             self.mix /= self.mix.sum()
-        if fitted and expected:
-            self.loudness.learn(
-                memo.circumstances[0], clues, abs(signed) / expected * memo.factor / factor, slowdown, count
-            )
+        if fitted and expected and memo.cells:
+            ratio = abs(signed) / expected * memo.factor / scale
+            self.calendar.learn_loudness(memo.cells, clues, ratio, slowdown, count)
         signed /= scale
-        self.changes += np.maximum([0.04, 0.002], 1 / count) * (abs(signed - self.error) - self.changes)
-        self.error, self.lean, error = signed, running(self.lean, signed, 0.08, count), abs(signed)
-        self.errors += np.maximum([0.4, 0.08, 0.002], 1 / count) * (error - self.errors)
+        self.changes += np.maximum([0.04, 0.001], 1 / count) * (abs(signed - self.error) - self.changes)
+        self.error, self.lean, error = signed, running(self.lean, signed, 0.1, count), abs(signed)
+        self.errors += np.maximum([0.4, 0.08, 0.001], 1 / count) * (error - self.errors)
         ratio, mark = (min(error / self.errors[2], 7), error / self.errors[1] - 1) if self.errors[1] else (0, 0)
         self.error_season.remember(0.75 * self.error_season.echo(1, ratio) + 0.25 * ratio, mark)
 
@@ -164,7 +179,7 @@ class Outlook:
         swing = (label - self.means[2], residual - self.bias)[source]
         change = (label - self.means[0], changes[1])[source]
         self.season.remember(swing, change / (self.strides[source] or 1))
-        self.label, self.residual = label, residual
+        self.label, self.residual, self.before = label, residual, self.residual
         self.means += np.maximum([0.4, 0.1, 0.008], 1 / self.count) * (label - self.means)
         self.bias = running(self.bias, residual, 0.02, self.count)
 
@@ -174,7 +189,7 @@ class Track:
         self.sign, self.miss_rate = sign, miss_rate
         self.rarity = math.sqrt(np.clip(0.05 / miss_rate, 1, 10))
         self.debt = self.burst = self.radius = self.mean = self.unit = self.lead = self.usual_loss = 0
-        self.weights, self.wild = np.zeros(5), []
+        self.weights, self.wild = np.zeros(7), []
 
     def issue(self, memo, usual, age, delay, slowdown, furthest):
         forecast = np.clip(self.sign * memo.center + self.weights @ memo.signs, -furthest, furthest)
@@ -182,11 +197,8 @@ class Track:
         slowdown += surge / 50
         trust = np.clip(0.65 + self.lead, 0, 1) if self.lead else 0
         tolerated = 2 + 2 * surge + min(0.007 * self.rarity**0.5 * min(age / 3000, 1) * age, 8 + 2 * delay)
-        pressure = (
-            ((0.005 if self.debt > 0 else 0.012) * self.debt + 0.12 * max(self.debt - tolerated, 0))
-            * self.rarity**0.5
-            / slowdown
-        )
+        owed = (0.005 if self.debt > 0 else 0.012) * self.debt + 0.12 * max(self.debt - tolerated, 0)
+        pressure = owed * self.rarity**0.5 / slowdown
         margin = 2 * (trust * usual + (1 - trust) * self.unit) * math.sinh(pressure)
         return trust * forecast + (1 - trust) * self.radius + margin, forecast, self.radius
 
@@ -205,22 +217,19 @@ class Track:
         if age - delay <= 20:
             quantile = math.log(1 / rate - 1, 4)
             self.radius = self.mean + quantile * self.unit
-            self.weights[:2] = 0.85 * quantile, 0.15 * quantile
+            self.weights[:2] = stored([quantile, 0.15 * quantile])
             return
 
         slowdown += max(self.burst - usual_delay, 0) / 50
         step = 0.06 * math.sqrt(1 + 1000 / age) * self.rarity / slowdown
         slopes = (score > np.array([forecast, plain])) - rate
         if memo.signs.any():
-            self.weights += (
-                (0.023 + 0.1 / (1 + age / 250))
-                * self.rarity**0.5
-                / slowdown
-                * slopes[0]
-                * memo.signs
-                / np.linalg.norm(memo.signs)
-            )
-            self.weights = np.maximum(self.weights, [0, -np.inf, 0, 0, 0])
+            size = (0.015 + 0.125 / (1 + age / 250)) * self.rarity**0.5 / slowdown
+            expected, length = memo.signs[0], np.linalg.norm(memo.signs)
+            miss = np.clip(0.5 + (score - forecast) / expected, 0, 1) if expected > size * length else score > forecast
+            self.weights += size * (miss - rate) * memo.signs / length
+            self.weights = stored(np.maximum(self.weights, [-np.inf, -np.inf, 0, 0, 0, -np.inf, -np.inf]))
+            self.weights[1] = self.weights[:2].min()
         moved = self.radius + step * slopes[1] * self.unit
         self.radius = np.clip(moved, self.mean - self.unit / rate, self.mean + self.unit / rate)
 

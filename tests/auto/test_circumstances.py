@@ -39,6 +39,19 @@ def test_a_calendar_of_noise_costs_little():
     assert score(dated, labels, 0.9) < 1.005 * score(undated, labels, 0.9)
 
 
+def test_the_center_follows_the_hour_though_readings_are_missing():
+    times = START + 3600 * np.cumsum(1 + (np.random.default_rng(1).random(6000) < 0.3))
+    labels = 6 * (times // 3600 % 24 % 5 == 0) + noise(6000)
+    dated, undated = (Calibrator().run(0 * labels, labels, ts=ts) for ts in (times, None))
+    assert score(dated, labels, 0.9) < 1.15 * 4.125 < 0.7 * score(undated, labels, 0.9)
+
+
+def test_hourly_labels_that_leave_their_usual_ones_behind_cost_little():
+    labels = (50 + noise(6001)).cumsum()
+    times = START + 3600 * np.arange(6000)
+    assert score(Calibrator().run(labels[:-1] + 50, labels[1:], ts=times), labels[1:], 0.9) < 1.05 * 4.125
+
+
 def test_opening_bars_are_breached_like_the_others(public_data):
     opening, missed = [], []
     for name in ("ibm", "spy"):

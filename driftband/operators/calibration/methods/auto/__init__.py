@@ -22,7 +22,8 @@ YOUNG = 20  # labels for which a track only assumes a typical shape
 # Steps are in mean absolute errors, and larger while a track is young. The spread's can end up small, as the
 # outlook follows the scale for it; a larger one would only add noise.
 STEADY_STEP, EAGER_LABELS = 0.06, 1000
-SPREAD_STEP, FIRST_SPREAD_STEP, SETTLING_LABELS = 0.023, 0.1, 250
+SPREAD_STEP, FIRST_SPREAD_STEP, SETTLING_LABELS = 0.015, 0.125, 250
+RISK_BOOST = 1.5  # the spread's step under risk control, in steady steps: a fractional loss pulls far less than a miss
 EARLY_REVIEWS, REVIEW_EVERY = (12, 24, 48, 96, 192), 384  # more than the longest period
 FURTHEST = 2.0  # that a forecast radius goes, in largest recent scores
 LEAST_PROBABILITY = 1e-9
@@ -38,7 +39,7 @@ SHARED = record(
     ceiling=limits.STATE,  # of the negated labels
 )
 OUTLOOK_WIDTH = outlook.STATE.itemsize // 8
-TRACK = record(guard=guard.STATE, weights=(np.float64, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
+TRACK = record(guard=guard.STATE, weights=(np.float32, spread.SIGNS), steady=steady.STATE, blend=blend.STATE)
 MEMO = record(outlook=outlook.MEMO, number=np.int64)
 FORECAST_RADIUS, STEADY_RADIUS, TRACK_MEMO = range(3)
 
@@ -100,11 +101,12 @@ def learn(config: Auto, series: Series, memo: Memo, feedback: Feedback) -> None:
     first = _surprise(feedback.scores[0]) if config.classes else feedback.scores[0]
     last = feedback.scores[1] if series.sides == 2 else -first
     # A band's scores are measured from its ends, and the outlook's residual from its middle.
-    residual = (first - last) / 2 if series.sides == 2 else first + notes.outlook.half_width
+    residual = (first - last) / 2 if series.sides == 2 else first + notes.outlook.loudness.half_width
     outlook.learn(shared.outlook, notes.outlook, residual, delay, pace, config.scratch)
     limits.observe(shared.floor, feedback.label, series.warmups[-1])
     limits.observe(shared.ceiling, -feedback.label, series.warmups[-1])
 
+    length = spread.sign_length(notes.outlook.spread)
     for index in range(len(memo.radii)):
         track, age, miss_rate = (series.tracks[index].view(TRACK)[0], series.ages[index], series.miss_rates[index])
         score, loss = last if index & (series.sides - 1) else first, feedback.losses[index]
@@ -121,9 +123,10 @@ def learn(config: Auto, series: Series, memo: Memo, feedback: Feedback) -> None:
         steady_step = STEADY_STEP * math.sqrt(1 + EAGER_LABELS / age) * rarity / slowdown
         step = (SPREAD_STEP + FIRST_SPREAD_STEP / (1 + age / SETTLING_LABELS)) * math.sqrt(rarity) / slowdown
         # Each learns from its own misses. A risk is known only for the radius that was published.
-        forecast_loss, plain_loss = (loss, loss) if config.risk else (score > forecast, score > plain)
-        step = steady_step if config.risk else step  # a fractional loss pulls far less than a miss
-        spread.learn(track.weights, notes.outlook.spread, step * (forecast_loss - miss_rate))
+        forecast_loss = loss if config.risk else spread.soft_miss(notes.outlook.spread, score - forecast, step * length)
+        plain_loss = loss if config.risk else score > plain
+        step = RISK_BOOST * steady_step if config.risk else step
+        spread.learn(track.weights, notes.outlook.spread, length, step * (forecast_loss - miss_rate))
         steady.learn(track.steady, steady_step * (plain_loss - miss_rate), miss_rate)
         blend.learn(track.blend, score - forecast, score - plain, miss_rate, age - delay - YOUNG, slowdown)
 

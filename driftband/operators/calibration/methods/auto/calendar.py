@@ -1,7 +1,7 @@
-"""How much louder than usual a series is at a time: by the hour of the day, and by the day of the week.
+"""What a series is like at a time: its usual label by the hour, and how loud it is by the hour and the weekday.
 
-The first reading after a gap counts as an hour of its own, so a market's opening needs no time zone. Each cell
-holds a logarithm, which every label moves towards making its error the expected one.
+The first reading after a gap counts as an hour of its own, so a market's opening needs no time zone. A cell's
+loudness is a logarithm, which every label moves towards making its error the expected one.
 """
 
 import math
@@ -9,21 +9,27 @@ import math
 import numpy as np
 
 from driftband.jit import part
-from driftband.operators.calibration.methods.auto.common import Record, record
+from driftband.operators.calibration.methods.auto.common import Record, record, toward
 
 HOUR, WEEKDAY, CALENDARS = range(3)
 SECONDS = (3600.0, 86_400.0)  # in a cell of each
 AFTER_GAP, FIRST_WEEKDAY, CELLS = 24, 25, 32
 GAP = 3.0  # a wait of more than this many usual ones
 WAIT_RATE, LONGEST_WAIT = 0.05, 3.0  # a longer wait counts as this many usual ones
-# A cell's rate starts at FIRST_RATE / (visits + PRIOR_VISITS), and falls to RATE.
+# The rate of a cell's loudness starts at FIRST_RATE / (visits + PRIOR_VISITS), and falls to RATE.
 FIRST_RATE, PRIOR_VISITS, RATE = 1.8, 4.0, 0.01
+NEIGHBOUR_SHARE = 0.3  # of an hour's step, taken by the hours on either side: most days change gradually
+LABEL_RATE = 0.2
+FREQUENT = 600.0  # seconds. Labels that come this often say more of the next than earlier days do
+MOST_LABELS = 255  # counted in a byte
 
 STATE = record(
     latest=np.float64,  # the time of the last prediction
-    wait=np.float32,  # the usual seconds from one to the next
+    wait=np.float32,  # the usual seconds from one prediction to the next
     loudness=(np.float32, CELLS),
     visits=(np.float32, CELLS),
+    usual_labels=(np.float32, FIRST_WEEKDAY),
+    labels_seen=(np.uint8, FIRST_WEEKDAY),
 )
 
 
@@ -39,12 +45,32 @@ def locate(state: Record, time: float, cells: np.ndarray) -> None:
 
 
 @part
-def learn(state: Record, calendar: int, cell: int, surprise: float) -> float:
-    """An error was `1 + surprise` times what this cell foretold. Returns the label's weight.
+def _weight(state: Record, calendar: int, cell: int) -> float:
+    """The labels of one hour or day share a weight of 1, or a fast series would only learn what it is doing now."""
+    return 1.0 if cell == AFTER_GAP else min(state.wait / SECONDS[calendar], 1.0)
 
-    The labels of one hour or day share a weight of 1, or a fast series would only learn what it is doing now.
-    """
-    weight = 1.0 if cell == AFTER_GAP else min(state.wait / SECONDS[calendar], 1.0)
+
+@part
+def usual_label(state: Record, hour: int, otherwise: float) -> float:
+    return state.usual_labels[hour] if state.wait > FREQUENT and state.labels_seen[hour] else otherwise
+
+
+@part
+def learn_label(state: Record, hour: int, label: float) -> None:
+    if state.wait > FREQUENT:
+        state.labels_seen[hour] = seen = min(state.labels_seen[hour] + 1, MOST_LABELS)
+        rate = LABEL_RATE * _weight(state, HOUR, hour)
+        state.usual_labels[hour] = toward(state.usual_labels[hour], label, rate, seen)
+
+
+@part
+def learn_loudness(state: Record, calendar: int, cell: int, surprise: float) -> float:
+    """An error was `1 + surprise` times what this cell foretold. Returns the label's weight."""
+    weight = _weight(state, calendar, cell)
     state.visits[cell] += weight
-    state.loudness[cell] += weight * max(RATE, FIRST_RATE / (state.visits[cell] + PRIOR_VISITS)) * surprise
+    step = weight * max(RATE, FIRST_RATE / (state.visits[cell] + PRIOR_VISITS)) * surprise
+    state.loudness[cell] += step
+    if cell < AFTER_GAP:
+        state.loudness[(cell + 1) % 24] += NEIGHBOUR_SHARE * step
+        state.loudness[(cell + 23) % 24] += NEIGHBOUR_SHARE * step
     return weight

@@ -10,6 +10,7 @@ from driftband.jit import part
 Record = Any
 
 LARGEST_RATIO = 7.0  # of an error to its forecast, so that a spike is one vote among many
+SMALLEST = 1e-60  # that is divided by
 
 
 def record(**fields: Any) -> np.dtype:

@@ -5,15 +5,16 @@ import numpy as np
 from driftband.jit import part
 from driftband.operators.calibration.methods.auto.common import Record, record
 
-TERMS = 7
-KEEP = 0.9985  # of the sums, at each example
+TERMS = 8
+KEEP = 0.997  # of the sums, at each example
 ROUNDING_RIDGE = 1e-6  # terms may be exact multiples of each other
 
-STATE = record(sums=(np.float64, (TERMS, TERMS + 1)), coefficients=(np.float64, TERMS))
+# The equations are symmetric, so `sums` holds each only from its diagonal on. Its last entry is the right-hand side.
+STATE = record(sums=(np.float64, TERMS * (TERMS + 3) // 2), coefficients=(np.float64, TERMS))
 
 
 def scratch() -> np.ndarray:
-    return np.zeros(STATE["sums"].shape)
+    return np.zeros((TERMS, TERMS + 1))
 
 
 @part
@@ -26,27 +27,31 @@ def predict(state: Record, terms: np.ndarray) -> float:
 
 @part
 def add(state: Record, terms: np.ndarray, target: float, weight: float) -> None:
-    sums = state.sums
+    sums, entry = state.sums, 0
     for row in range(TERMS):
         weighted = weight * terms[row]
-        for column in range(TERMS):
-            sums[row, column] = KEEP * sums[row, column] + weighted * terms[column]
-        sums[row, TERMS] = KEEP * sums[row, TERMS] + weighted * target
+        for column in range(row, TERMS + 1):
+            sums[entry] = KEEP * sums[entry] + weighted * (terms[column] if column < TERMS else target)
+            entry += 1
 
 
 @part
 def solve(state: Record, ridge: float, system: np.ndarray) -> None:
-    """Gauss-Jordan elimination in the scratch array `system`. A ridge makes pivoting needless."""
+    """Gaussian elimination in the upper triangle of the scratch array `system`. A ridge makes pivoting needless."""
+    entry = 0
     for row in range(TERMS):
-        for column in range(TERMS + 1):
-            system[row, column] = state.sums[row, column]
+        for column in range(row, TERMS + 1):
+            system[row, column] = state.sums[entry]
+            entry += 1
         system[row, row] += ridge + ROUNDING_RIDGE * system[row, row]
     for pivot in range(TERMS):
         inverse = 1 / system[pivot, pivot]
-        for row in range(TERMS):
-            if row != pivot:
-                factor = system[row, pivot] * inverse
-                for column in range(pivot, TERMS + 1):
-                    system[row, column] -= factor * system[pivot, column]
-    for row in range(TERMS):
-        state.coefficients[row] = system[row, TERMS] / system[row, row]
+        for row in range(pivot + 1, TERMS):
+            factor = system[pivot, row] * inverse
+            for column in range(row, TERMS + 1):
+                system[row, column] -= factor * system[pivot, column]
+    for row in range(TERMS - 1, -1, -1):
+        rest = system[row, TERMS]
+        for column in range(row + 1, TERMS):
+            rest -= system[row, column] * state.coefficients[column]
+        state.coefficients[row] = rest / system[row, row]

@@ -18,10 +18,10 @@ SMOOTH_LAGS = 16  # a shorter lag must beat half of itself, or it only shows tha
 LARGEST_MARK, MARK_STEPS = 5.0, 4.0  # BLOCK * (5 * 4) ** 2 fits in an int16
 
 
-def layout(longest: int, kept: int) -> np.dtype:
+def layout(longest: int) -> np.dtype:
     return record(
         period=np.int32,  # 0 until one is found
-        values=(np.float32, kept),  # a ring
+        values=(np.float32, longest),  # a ring
         correlations=(np.int16, longest + 1),  # by lag
         marks=(np.int8, longest + BLOCK),  # oldest first; the last BLOCK are being filled
     )
