@@ -63,7 +63,7 @@ def budget(rng, millions, sensitivity):
                 pages[kind] += 1
                 print(f"{alert.stream}: {alert.kind}: {alert.message}")
     labels = 10 * copies * MONTH
-    print("| Readings | Incidents per million | Pages |\n| --- | --- | --- |")
+    print("| Readings | Episodes per million | Pages |\n| --- | --- | --- |")
     for kind in SENSORS:
         print(f"| {kind} | {incidents[kind] * 1e6 / labels:.0f} | {pages[kind]} |")
     print(f"\n{pages.total()} pages against a budget of 10, in {labels * len(SENSORS):,} labels")
