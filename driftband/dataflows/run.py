@@ -122,7 +122,7 @@ def _execute(process: Process, cluster: Cluster, retry: Retry) -> None:
             if not process.connected:
                 os._exit(0)  # Bytewax would wait for the other processes for ever
     thread.join(_SECONDS_TO_FAIL)
-    if thread.is_alive():  # Python cannot shut down around Bytewax's threads
+    if thread.is_alive() or (panics and peers):  # Python cannot shut down around Bytewax's threads
         atexit.register(os._exit, getattr(process.failure, "exit_status", 1))
     if process.failure or panics:
         retry.stop_requested = True  # or a snapshot that waits for Kafka would keep the process alive
