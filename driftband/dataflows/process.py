@@ -118,9 +118,9 @@ class Process:
         if self._source and now >= self._next_word:
             self._next_word, parts = now + _TICK_SECONDS, parts or [()] * self._count
             self._look_around(self._source, now)
-        if not parts and self.worker and self.worker.unpublished:
-            self.worker.publish()
-        elif not parts:
+        if not parts:
+            if self.worker:
+                self.worker.finish(len(self.worker.unfinished))
             # Bytewax's own pause goes by the wall clock, and would last as long as a step back in it.
             time.sleep(_IDLE_NAP if now - self._last_rows > _IDLE_AFTER else _BUSY_NAP)
         return [(str(worker), (self._number, chunks)) for worker, chunks in enumerate(parts)]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -35,6 +36,7 @@ from driftband.schemas.settings import Settings
 log = logging.getLogger(__name__)
 
 _ROWS_TO_OVERLAP = 10_000  # fewer are not worth the delay
+_BATCHES_IN_HAND = 2  # one for each thread
 _ROWS_HELD_A_PARTITION = 8_192  # even in time order, the merge holds up to two chunks of each
 
 
@@ -77,8 +79,8 @@ class Worker:
         self._snapshots = Snapshots(kafka, writers.snapshots, number, workers)
         # Always by today's settings, or an output that cannot be written could never be changed.
         self._output = Output(kafka)
-        self._thread = ThreadPoolExecutor(1, "streams")
-        self.unpublished: Batch | None = None  # which that thread has
+        self._processing, self._publishing = ThreadPoolExecutor(1, "processing"), ThreadPoolExecutor(1, "publishing")
+        self.unfinished: deque[tuple[Batch, Future[None]]] = deque()  # each with its publication
         self._storing: Future[Manifest] | None = None
         self._timer = SnapshotTimer(kafka.settings.state.snapshot_interval, kafka.retention_seconds)
         self._streams = 0
@@ -104,27 +106,32 @@ class Worker:
     def commit(
         self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None, commands: CommandReader | None = None
     ) -> None:
-        """A large batch of a backlog is left `unpublished`. The kernels release Python's lock, so they work on it
-        while the batch before is published and the one after is read."""
+        """A large batch of a backlog is left `unfinished`, to one thread that processes and one that publishes.
+
+        The kernels release Python's lock, as does waiting for Kafka. So the next batch is read meanwhile.
+        """
         told = commands.read() if commands else ([], self.processor.next_command)
         batch = self._next_batch(chunks, watermark, clock, told)
-        if overlaps := watermark != FOREVER and sum(len(chunk.events) for chunk in chunks) >= _ROWS_TO_OVERLAP:
-            batch = batch._replace(results=self._thread.submit(batch.results).result)
-        self.publish()
-        self.unpublished = batch
-        if not overlaps:
-            self.publish()
-
-    def publish(self) -> None:
-        if batch := self.unpublished:
+        if watermark == FOREVER or sum(len(chunk.events) for chunk in chunks) < _ROWS_TO_OVERLAP:
+            self.finish()
             self._publish(batch)
-            self.unpublished, self._streams = None, batch.results().totals.streams
-            if self._observer:
-                self._observer.on_published(batch)
+            self._on_published(batch)
+            return
+        batch = batch._replace(results=self._processing.submit(batch.results).result)
+        before = self.unfinished[-1][1] if self.unfinished else None
+        self.unfinished.append((batch, self._publishing.submit(self._publish, batch, before)))
+        self.finish(_BATCHES_IN_HAND)
+
+    def finish(self, most_left: int = 0) -> None:
+        """Take note of the batches that have been published, and wait for more if too many are left."""
+        while len(self.unfinished) > most_left or (self.unfinished and self.unfinished[0][1].done()):
+            batch, published = self.unfinished.popleft()
+            published.result()
+            self._on_published(batch)
 
     def has_due(self, watermark: int) -> bool:
-        """Whether the merge holds rows that may now go. The other thread may be about to add some."""
-        return self.merge.has_due(watermark) if not self.unpublished else watermark > self.unpublished.entry.watermark
+        """Whether the merge holds rows that may now go. Another thread may be about to add some."""
+        return watermark > self.unfinished[-1][0].entry.watermark if self.unfinished else self.merge.has_due(watermark)
 
     def obey_up_to(self, end: int) -> None:
         """Catch up on the commands that another worker has obeyed."""
@@ -148,11 +155,11 @@ class Worker:
         self._end_snapshot(final)
 
     def _changed_streams(self) -> int:
-        """While the other thread has the processor, all are taken to have changed."""
-        return self._streams if self.unpublished else len(self.processor.changed()[0])
+        """While another thread has the processor, all are taken to have changed."""
+        return self._streams if self.unfinished else len(self.processor.changed()[0])
 
     def _begin_snapshot(self, whole: bool) -> None:
-        self.publish()
+        self.finish()
         self._timer.start()
         settings, header = self._settings.output_settings(), self.processor.header()
         manifest = replace(self._at_journal_end(), settings=settings, header=header, positions=self.positions)
@@ -241,7 +248,14 @@ class Worker:
         entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *commands)
         return self._batch(entry, chunks)
 
-    def _publish(self, batch: Batch) -> None:
+    def _on_published(self, batch: Batch) -> None:
+        self._streams = batch.results().totals.streams
+        if self._observer:
+            self._observer.on_published(batch)
+
+    def _publish(self, batch: Batch, before: Future[None] | None = None) -> None:
+        if before:
+            before.result()  # nothing may follow a batch that failed
         kafka, entry = self._kafka, batch.entry
         writer, value = self._writers[entry.number % 2], msgspec.json.encode(entry)
 
