@@ -28,7 +28,7 @@ from driftband.errors import UserError
 from driftband.formats.stored import FORMAT, DamagedState
 from driftband.operators.merge import FOREVER, ROWS_HELD, Merge
 from driftband.operators.processor import StreamProcessor
-from driftband.schemas.batches import Clock, Events, Results, Source
+from driftband.schemas.batches import Clock, Events, Outcomes, Results, Source
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.commands import Command
 from driftband.schemas.settings import Settings
@@ -36,6 +36,8 @@ from driftband.schemas.settings import Settings
 log = logging.getLogger(__name__)
 
 _ROWS_TO_OVERLAP = 10_000  # fewer are not worth the delay
+# Each partition in a transaction costs the broker several requests, and it is the intervals that are waited for.
+_SECONDS_BETWEEN_OUTCOMES = 0.2
 _BATCHES_IN_HAND = 2  # one for each thread
 _ROWS_HELD_A_PARTITION = 8_192  # even in time order, the merge holds up to two chunks of each
 
@@ -84,6 +86,8 @@ class Worker:
         self._storing: Future[Manifest] | None = None
         self._timer = SnapshotTimer(kafka.settings.state.snapshot_interval, kafka.retention_seconds)
         self._streams = 0
+        self._deferred: list[Outcomes] = []
+        self._outcomes_due = 0.0
 
     def recover(self, recovery: Recovery, positions: dict[str, Position], settings: Settings | None) -> None:
         """Redo what was journalled, catch up with the worker that got furthest, and then take up `settings`."""
@@ -111,8 +115,11 @@ class Worker:
         The kernels release Python's lock, as does waiting for Kafka. So the next batch is read meanwhile.
         """
         told = commands.read() if commands else ([], self.processor.next_command)
-        batch = self._next_batch(chunks, watermark, clock, told)
-        if watermark == FOREVER or sum(len(chunk.events) for chunk in chunks) < _ROWS_TO_OVERLAP:
+        small, now = sum(len(chunk.events) for chunk in chunks) < _ROWS_TO_OVERLAP, time.monotonic()
+        if not (defers := small and now < self._outcomes_due):
+            self._outcomes_due = now + _SECONDS_BETWEEN_OUTCOMES
+        batch = self._next_batch(chunks, watermark, clock, told, defers)
+        if small or watermark == FOREVER:
             self.finish()
             self._publish(batch)
             self._on_published(batch)
@@ -160,6 +167,8 @@ class Worker:
 
     def _begin_snapshot(self, whole: bool) -> None:
         self.finish()
+        if self._deferred:  # no snapshot holds them
+            self._publish(self._next_batch([], NO_TIME, None, ([], self.processor.next_command)))
         self._timer.start()
         settings, header = self._settings.output_settings(), self.processor.header()
         manifest = replace(self._at_journal_end(), settings=settings, header=header, positions=self.positions)
@@ -229,7 +238,7 @@ class Worker:
                     whole = False
                 batch = self._batch(entry, chunks)
                 if entry.number <= published:
-                    batch.results()
+                    self._note_deferred(batch)
                 else:
                     self._publish(batch)
             if gap:
@@ -239,13 +248,20 @@ class Worker:
             self.store()
 
     def _next_batch(
-        self, chunks: Sequence[Chunk], watermark: int, clock: Clock | None, commands: tuple[list[Command], int]
+        self,
+        chunks: Sequence[Chunk],
+        watermark: int,
+        clock: Clock | None,
+        commands: tuple[list[Command], int],
+        defers_outcomes: bool = False,
     ) -> Batch:
         self._resume()
         ends = {(chunk.topic, chunk.partition): chunk.end for chunk in chunks}
         offsets = [(*place, end) for place, end in sorted(ends.items())]
         messages = sum(chunk.messages for chunk in chunks)
-        entry = Entry(FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *commands)
+        entry = Entry(
+            FORMAT, self._number, self._entry + 1, offsets, messages, watermark, clock, *commands, defers_outcomes
+        )
         return self._batch(entry, chunks)
 
     def _on_published(self, batch: Batch) -> None:
@@ -263,13 +279,19 @@ class Worker:
             writer.send(kafka.journal, None, value, 0)
             results = batch.results()  # while the entry is on its way
             writer.flush()
-            self._output.send(writer, results)
+            outcomes = [] if entry.defers_outcomes else self._deferred + results.outcomes
+            self._output.send(writer, replace_fields(results, outcomes=outcomes))
 
         def is_committed() -> bool:
             found = read_entries(kafka, self.manifest.journal_offset, kafka.end(kafka.journal), committed=True)
             return any((other.worker, other.number) == (entry.worker, entry.number) for other in found)
 
         writer.commit(write, is_committed)
+        self._note_deferred(batch)
+
+    def _note_deferred(self, batch: Batch) -> None:
+        outcomes = batch.results().outcomes
+        self._deferred = self._deferred + outcomes if batch.entry.defers_outcomes else []
 
     def _batch(self, entry: Entry, chunks: Sequence[Chunk]) -> Batch:
         self.positions, self._entry = moved(self.positions, entry.offsets), entry.number

@@ -5,17 +5,17 @@ import random
 import pytest
 
 from driftband.dataflows.kafka import retry
-from driftband.dataflows.kafka.clients import Clients
+from driftband.dataflows.kafka.clients import BULK, GATHERING, Clients
 from driftband.dataflows.kafka.topics import GIVING_UP, append
 from driftband.errors import DriftbandError, RegistryUnavailable
 from driftband.schemas.settings import load_settings
 
 
-@pytest.mark.parametrize("bulk", [False, True])
+@pytest.mark.parametrize("fetching", [None, BULK, GATHERING])
 @pytest.mark.parametrize("setting", [{"message.max.bytes": "5000000"}, {"fetch.max.bytes": "500000"}])
-def test_a_size_of_the_users_is_accepted(broker, setting, bulk):
+def test_a_size_of_the_users_is_accepted(broker, setting, fetching):
     flags = {f"kafka.client.{key}": value for key, value in setting.items()} | {"kafka.brokers": broker.address}
-    consumer = Clients(load_settings(flags=flags)).consumer(bulk=bulk)
+    consumer = Clients(load_settings(flags=flags)).consumer(fetching=fetching)
     assert consumer.list_topics(timeout=30).brokers
     consumer.close()
 

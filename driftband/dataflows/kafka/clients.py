@@ -41,7 +41,9 @@ _CONSUMER_RULES = {
     "auto.offset.reset": "error",
 }
 # For internal topics, which are read once and to a known end.
-_BULK_TUNING = {"fetch.wait.max.ms": 10, "max.partition.fetch.bytes": 2**22, "fetch.max.bytes": 2**22}
+BULK = {"fetch.wait.max.ms": 10, "max.partition.fetch.bytes": 2**22, "fetch.max.bytes": 2**22}
+# For input. A fetch that every produced message ends would keep the broker too busy to commit promptly.
+GATHERING = {"fetch.wait.max.ms": 4, "fetch.min.bytes": 2**16}
 _PRODUCER_TUNING = {
     "compression.type": "lz4",
     "linger.ms": 0.5,
@@ -80,8 +82,10 @@ class Clients:
         self.last_error: KafkaError | None = None
         self.on_error: Callable[[str], None] = lambda _: None
 
-    def consumer(self, committed: bool = True, bulk: bool = False, rules: dict[str, Any] | None = None) -> Consumer:
-        tuning: dict[str, Any] = _CONSUMER_TUNING | (_BULK_TUNING if bulk else {}) | {"group.id": self._group}
+    def consumer(
+        self, committed: bool = True, fetching: dict[str, int] | None = None, rules: dict[str, Any] | None = None
+    ) -> Consumer:
+        tuning: dict[str, Any] = _CONSUMER_TUNING | (fetching or {}) | {"group.id": self._group}
         # The client refuses to fetch less than a message, whichever of the two the user has set.
         if largest := self._number("message.max.bytes"):
             tuning["fetch.max.bytes"] = max(largest, tuning["fetch.max.bytes"])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from driftband.dataflows.kafka.clients import LOST, Clients, consume, raise_if_lasting
+from driftband.dataflows.kafka.clients import BULK, LOST, Clients, consume, raise_if_lasting
 from driftband.dataflows.kafka.commands import commands_topic
 from driftband.dataflows.kafka.retry import Retry
 from driftband.dataflows.kafka.topics import Topics
@@ -63,7 +63,7 @@ class Connection:
         """The messages in a range of offsets."""
         if start >= end:
             return
-        consumer = self.clients.consumer(committed=committed, bulk=True)
+        consumer = self.clients.consumer(committed=committed, fetching=BULK)
         try:
             consumer.assign([TopicPartition(topic, partition, start)])
             while True:

@@ -27,6 +27,7 @@ class Entry(msgspec.Struct):
     clock: Clock | None
     commands: list[Command] = []  # obeyed before the batch
     next_command: int = 0  # the offset after them
+    defers_outcomes: bool = False  # they go with those of a later batch
 
 
 _decode = msgspec.json.Decoder(Entry).decode

@@ -7,7 +7,7 @@ from itertools import filterfalse, pairwise
 import numpy as np
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from driftband.dataflows.kafka.clients import LOST, Clients, consume, raise_if_lasting
+from driftband.dataflows.kafka.clients import GATHERING, LOST, Clients, consume, raise_if_lasting
 from driftband.formats.decoding import Decoder
 from driftband.operators.processor import Routing
 from driftband.schemas.batches import Events
@@ -91,7 +91,7 @@ class TopicReader:
     def __init__(self, partitions: list[Partition], decoder: Decoder, clients: Clients) -> None:
         self.partitions, self._decoder = {partition.number: partition for partition in partitions}, decoder
         self._handles = {p.number: TopicPartition(p.topic, p.number) for p in partitions}
-        self.consumer = clients.consumer()
+        self.consumer = clients.consumer(fetching=GATHERING)
         self.consumer.assign([TopicPartition(p.topic, p.number, p.offset) for p in partitions])
         self._unread: list[Message] = []  # consumed, and not yet decoded
         self._emptied = False

@@ -19,7 +19,7 @@ from driftband.errors import DriftbandError, UserError
 
 log = logging.getLogger(__name__)
 
-_DRAIN_NAP = 0.0002  # seconds
+_DRAIN_NAP = 0.0004  # seconds
 _DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
