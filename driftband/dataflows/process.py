@@ -13,13 +13,14 @@ from typing import Any
 from driftband.dataflows.inbox import Inbox
 from driftband.dataflows.kafka.commands import CommandReader
 from driftband.dataflows.kafka.connection import Connection
+from driftband.dataflows.kafka.publisher import Batch
 from driftband.dataflows.kafka.reader import Chunk, InputLost
 from driftband.dataflows.kafka.topics import Layout, offsets_of
 from driftband.dataflows.kafka.writer import Writers
 from driftband.dataflows.samples import Samples
 from driftband.dataflows.source import Source
 from driftband.dataflows.startup import Plan
-from driftband.dataflows.worker import Batch, Worker
+from driftband.dataflows.worker import Worker
 from driftband.errors import PeerLost, RegistryUnavailable
 from driftband.observe.service import Service
 from driftband.operators.merge import FOREVER

@@ -1,23 +1,22 @@
-"""One worker's streams: each batch is journalled, processed and published in one transaction."""
+"""One worker's streams: it cuts batches, processes them, stores snapshots, and after a crash redoes the journal."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace as replace_fields
 from functools import cache, partial
 from typing import NamedTuple, Protocol
 
-import msgspec
 from msgspec.structs import replace
 
 from driftband.dataflows.kafka.commands import CommandReader, commands_in
 from driftband.dataflows.kafka.connection import Connection
 from driftband.dataflows.kafka.control import Manifest
-from driftband.dataflows.kafka.journal import Entry, Offsets, read_entries
-from driftband.dataflows.kafka.output import Output
+from driftband.dataflows.kafka.journal import Entry, Offsets
+from driftband.dataflows.kafka.publisher import Batch, Publisher
 from driftband.dataflows.kafka.ranges import Ranges
 from driftband.dataflows.kafka.reader import Chunk
 from driftband.dataflows.kafka.snapshots import Snapshots, load
@@ -28,7 +27,7 @@ from driftband.errors import UserError
 from driftband.formats.stored import FORMAT, DamagedState
 from driftband.operators.merge import FOREVER, ROWS_HELD, Merge
 from driftband.operators.processor import StreamProcessor
-from driftband.schemas.batches import Clock, Events, Outcomes, Results, Source
+from driftband.schemas.batches import Clock, Events, Results, Source
 from driftband.schemas.columns import NO_TIME, objects
 from driftband.schemas.commands import Command
 from driftband.schemas.settings import Settings
@@ -61,12 +60,6 @@ def unless_recovering(settings: Settings, problem: str, remedy: str) -> None:
     log.warning("%s; going on, as state.recover is set", problem)
 
 
-class Batch(NamedTuple):
-    entry: Entry
-    chunks: Sequence[Chunk]
-    results: Callable[[], Results]  # works them out once, or waits for the thread that does
-
-
 class Observer(Protocol):
     def on_published(self, batch: Batch) -> None: ...
     def on_snapshot(self, seconds: float, size: int) -> None: ...
@@ -79,14 +72,12 @@ class Worker:
         self._kafka, self._writers, self._number, self._workers = kafka, writers, number, workers
         self._observer = observer
         self._snapshots = Snapshots(kafka, writers.snapshots, number, workers)
-        # Always by today's settings, or an output that cannot be written could never be changed.
-        self._output = Output(kafka)
+        self._publisher = Publisher(kafka, writers)
         self._processing, self._publishing = ThreadPoolExecutor(1, "processing"), ThreadPoolExecutor(1, "publishing")
         self.unfinished: deque[tuple[Batch, Future[None]]] = deque()  # each with its publication
         self._storing: Future[Manifest] | None = None
         self._timer = SnapshotTimer(kafka.settings.state.snapshot_interval, kafka.retention_seconds)
         self._streams = 0
-        self._deferred: list[Outcomes] = []
         self._outcomes_due = 0.0
 
     def recover(self, recovery: Recovery, positions: dict[str, Position], settings: Settings | None) -> None:
@@ -167,7 +158,7 @@ class Worker:
 
     def _begin_snapshot(self, whole: bool) -> None:
         self.finish()
-        if self._deferred:  # no snapshot holds them
+        if self._publisher.deferred:  # no snapshot holds them
             self._publish(self._next_batch([], NO_TIME, None, ([], self.processor.next_command)))
         self._timer.start()
         settings, header = self._settings.output_settings(), self.processor.header()
@@ -238,12 +229,13 @@ class Worker:
                     whole = False
                 batch = self._batch(entry, chunks)
                 if entry.number <= published:
-                    self._note_deferred(batch)
+                    self._publisher.mark_published(batch)
                 else:
                     self._publish(batch)
             if gap:
                 chunks = [*share(gap), *(Chunk(*place, NO_TIME, NO_TIME) for place in gap)]
                 self.commit(chunks, NO_TIME, None)
+                self.finish()
         if not whole:
             self.store()
 
@@ -272,26 +264,7 @@ class Worker:
     def _publish(self, batch: Batch, before: Future[None] | None = None) -> None:
         if before:
             before.result()  # nothing may follow a batch that failed
-        kafka, entry = self._kafka, batch.entry
-        writer, value = self._writers[entry.number % 2], msgspec.json.encode(entry)
-
-        def write() -> None:
-            writer.send(kafka.journal, None, value, 0)
-            results = batch.results()  # while the entry is on its way
-            writer.flush()
-            outcomes = [] if entry.defers_outcomes else self._deferred + results.outcomes
-            self._output.send(writer, replace_fields(results, outcomes=outcomes))
-
-        def is_committed() -> bool:
-            found = read_entries(kafka, self.manifest.journal_offset, kafka.end(kafka.journal), committed=True)
-            return any((other.worker, other.number) == (entry.worker, entry.number) for other in found)
-
-        writer.commit(write, is_committed)
-        self._note_deferred(batch)
-
-    def _note_deferred(self, batch: Batch) -> None:
-        outcomes = batch.results().outcomes
-        self._deferred = self._deferred + outcomes if batch.entry.defers_outcomes else []
+        self._publisher.publish(batch, self.manifest.journal_offset)
 
     def _batch(self, entry: Entry, chunks: Sequence[Chunk]) -> Batch:
         self.positions, self._entry = moved(self.positions, entry.offsets), entry.number

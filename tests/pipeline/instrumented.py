@@ -2,6 +2,7 @@
 
 SIGNAL_AT is `KILL|STOP module:Class.method before|after N PROCESS`, for the N-th call in that process.
 FINAL_STATE names a file for the counts of the streams at the end. SMALL_BATCHES asks for nothing more.
+DEFER_OUTCOMES defers those of every batch but the first.
 Workers started by `--workers` are instrumented too.
 """
 
@@ -63,6 +64,8 @@ if __name__ == "__main__":
         time.sleep = lambda seconds: select.select([], [], [], seconds)
     if point := os.environ.get("SIGNAL_AT"):
         signal_at(*point.split())
+    if "DEFER_OUTCOMES" in os.environ:
+        worker._ROWS_TO_OVERLAP = worker._SECONDS_BETWEEN_OUTCOMES = 10**9
     if path := os.environ.get("FINAL_STATE"):
         record_final_state(path)
     sys.exit(main())

@@ -50,8 +50,8 @@ def load(rig, steps):
         rig.send({"labels": [b"not json"]})
 
 
-def kill_at(rig, workers, point):
-    done = rig.attempt("--workers", str(workers), SIGNAL_AT=f"KILL {point}")
+def kill_at(rig, workers, point, **environment):
+    done = rig.attempt("--workers", str(workers), SIGNAL_AT=f"KILL {point}", **environment)
     assert done.returncode == -signal.SIGKILL or "died of SIGKILL" in done.stderr, (point, done.stderr)
 
 
@@ -101,6 +101,14 @@ def test_live_kills_with_a_changing_worker_count(rig):
                 time.sleep(0.03)
     rig.catch_up("--workers", "2")
     rig.assert_each_once()
+
+
+def test_outcomes_that_were_deferred_outlive_a_kill(rig):
+    rig.send(traffic(0, 400))
+    kill_at(rig, 1, f"{WRITER}.send_all after 5 0", DEFER_OUTCOMES="1")
+    assert len(rig.read("outcomes")) < len(rig.read("intervals")) / 2
+    rig.catch_up()
+    rig.assert_equals_replay()
 
 
 def test_settings_changed_after_a_crash_never_change_a_published_interval(rig):
