@@ -114,7 +114,7 @@ def test_outcomes_that_were_deferred_outlive_a_kill(rig):
 def test_settings_changed_after_a_crash_never_change_a_published_interval(rig):
     rig.configure(method__name="aci", method__step=0.1)
     load(rig, 500)
-    kill_at(rig, 1, f"{WORKER}._publish after 8 0")
+    kill_at(rig, 1, f"{WRITER}.send_all after 7 0")
     before = rig.read("intervals")
     rig.configure(method__name="cop")
     assert "on_changed_method" in rig.refusal()
@@ -128,7 +128,7 @@ def test_settings_changed_after_a_crash_never_change_a_published_interval(rig):
 
 def test_a_restart_needs_no_output_topic(rig):
     load(rig, 300)
-    kill_at(rig, 1, f"{WORKER}.commit after 8 0")
+    kill_at(rig, 1, f"{WRITER}.send_all after 7 0")
     before = rig.read("intervals")
     rig.empty("intervals", "outcomes")
     rig.catch_up()
