@@ -226,7 +226,7 @@ class Track:
         if memo.signs.any():
             size = (0.015 + 0.125 / (1 + age / 250)) * self.rarity**0.5 / slowdown
             expected, length = memo.signs[0], np.linalg.norm(memo.signs)
-            miss = np.clip(0.5 + (score - forecast) / expected, 0, 1) if expected > size * length else score > forecast
+            miss = np.clip(0.44 + (score - forecast) / expected, 0, 1) if expected > size * length else score > forecast
             self.weights += size * (miss - rate) * memo.signs / length
             self.weights = stored(np.maximum(self.weights, [-np.inf, -np.inf, 0, 0, 0, -np.inf, -np.inf]))
             self.weights[1] = self.weights[:2].min()

@@ -40,6 +40,8 @@ FIRST_LULL_SHARE = 0.15
 MOVE_SCALE, LEAN_SCALE, LEVEL_SCALE = 0.5, 3.0, 0.75
 LEAN_RATE, DISTANCE_RATE = 0.1, 0.01
 FURTHEST_LEVEL = 3.0  # in usual distances
+# More labels fall just inside a radius than just outside, so a blur centred on it would push it outwards.
+BLUR_SHIFT = 0.06  # in expected errors
 
 STATE = record(
     errors=(np.float64, len(RATES)),
@@ -179,7 +181,7 @@ def soft_miss(memo: Record, excess: float, stride: float) -> float:
     A miss moves the radius by `stride`. One that jumps across the blur would amplify rounding, so gets none.
     """
     expected = memo.signs[EXPECTED]
-    return 0.5 + clip(excess / expected, 0.5) if expected > stride else np.float64(excess > 0)
+    return 0.5 + clip(excess / expected - BLUR_SHIFT, 0.5) if expected > stride else np.float64(excess > 0)
 
 
 @part
