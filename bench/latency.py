@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from bench.harness import ON_JVM, Pipeline, rival, running, wait_for_intervals
 from bench.traffic import LABEL_DELAY_MS, START_MS, Shape, as_json, pairs
 
-RATE, SECONDS, SETTLE_SECONDS = 10_000, 30, 3
+RATE, SECONDS, SETTLE_SECONDS = 10_000, 25, 3
 BACKLOG = 500_000
 
 

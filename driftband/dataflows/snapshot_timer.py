@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-_WORK_TO_COST, _LEAST_WORK_SECONDS = 10, 4
+_WORK_TO_COST, _LEAST_WORK_SECONDS = 10, 10
 # With little work, one is taken at this age, or later if snapshots would take more than this share of the time.
 _OLDEST_SECONDS, _SHARE_OF_TIME = 600, 0.005
 _SHARE_OF_RETENTION = 0.25  # a restart needs the journal and the input since the last snapshot
